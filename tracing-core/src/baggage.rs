@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-const MAX_ITEMS: usize = 64;
+pub(crate) const MAX_ITEMS: usize = 64;
 const MAX_BYTES: usize = 8 * 1024;
 
 /// Why an item could not be added to the baggage.

@@ -4,14 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::baggage::{Baggage, BaggageError};
+use crate::baggage::{Baggage, BaggageError, MAX_ITEMS};
 use crate::place::{Place, SAMPLED};
 use crate::scope::Work;
 use crate::test_recorder::Sink;
 use crate::transport::Header;
-use crate::{ActiveSpan, SpanId, TraceId, current};
-
-const MAX_TRACE_STATE: usize = 512;
+use crate::{ActiveSpan, SpanId, TraceId, current, w3c};
 
 /// A place in a trace, with the deadline and baggage that apply there.
 ///
@@ -179,14 +177,25 @@ impl Context {
         Context { place, ..self.detached() }
     }
 
-    /// Sets the W3C `tracestate`. It is ignored if it is over 512 bytes or there is no trace.
+    /// Sets the W3C `tracestate`, if there is a trace. It keeps the valid members, up to 32 and
+    /// 512 bytes.
     #[must_use]
     pub fn with_trace_state(mut self, state: &str) -> Context {
-        if state.len() <= MAX_TRACE_STATE
-            && self.trace_id().is_some()
-            && state != self.trace_state()
-        {
-            self.extras_mut().trace_state = state.into();
+        if self.trace_id().is_some() && state != self.trace_state() {
+            self.extras_mut().trace_state = w3c::state::clean(state).into();
+        }
+        self
+    }
+
+    /// Adds a caller's baggage. Tracing never fails a call, so bad items and those past the limits
+    /// are left behind.
+    #[must_use]
+    pub fn with_remote_baggage(
+        mut self,
+        items: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Context {
+        for (key, value) in items.into_iter().take(MAX_ITEMS) {
+            self.extras_mut().baggage.insert(key.as_ref(), value.as_ref()).ok();
         }
         self
     }

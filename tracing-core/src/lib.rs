@@ -30,6 +30,7 @@ mod test_recorder;
 mod timeline;
 mod trace;
 pub mod transport;
+pub mod w3c;
 mod warn;
 
 pub use active::{ActiveSpan, span};

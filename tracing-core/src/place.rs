@@ -7,7 +7,7 @@ use crate::transport::Header;
 /// The W3C flag of a trace that is being recorded.
 pub(crate) const SAMPLED: u8 = 1;
 /// The W3C flag of a trace ID whose low 56 bits are random.
-const RANDOM_ID: u8 = 2;
+pub(crate) const RANDOM_ID: u8 = 2;
 /// A caller's weight is believed up to this.
 const MAX_WEIGHT: f32 = (1u64 << 32) as f32;
 

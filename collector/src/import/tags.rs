@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spanwire_trace::{Attributes, Scope, Span, SpanKind, SpanStatus, Value, otlp};
+use spanwire_trace::{Attributes, Scope, Span, SpanKind, SpanStatus, Value, w3c};
 
 /// Moves the kind, status, scope and `tracestate` out of the span's attributes.
 pub(super) fn lift(span: &mut Span) {
@@ -16,7 +16,7 @@ pub(super) fn lift(span: &mut Span) {
     span.scope = Arc::new(Scope { name, version, ..Scope::default() });
 
     span.trace_state = take(tags, "w3c.tracestate", text).unwrap_or_default();
-    span.weight = otlp::weight(&span.trace_state);
+    span.weight = w3c::weight(&span.trace_state);
 
     let failed = take(tags, "otel.status_code", |code| match &*code.to_ascii_uppercase() {
         "ERROR" => Some(true),

@@ -88,7 +88,7 @@ object!(&Span, |span| {
     "traceId": text(span.trace_id.to_string()),
     "spanId": text(span.span_id.to_string()),
     "parentSpanId": span.parent_id.map(|id| id.to_string()),
-    "traceState": text(super::weight::trace_state(span)),
+    "traceState": text(crate::w3c::weight::trace_state(span)),
     "flags": number(span.flags),
     "name": text(&*span.name),
     "kind": number(span.kind as u32),

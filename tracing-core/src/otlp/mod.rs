@@ -8,9 +8,7 @@ pub mod export;
 mod json;
 mod protobuf;
 mod read;
-mod weight;
 
 pub use json::write_json;
 pub use protobuf::to_protobuf;
 pub use read::{JsonResourceSpans, ReadError, Rejected, read_json, read_protobuf};
-pub use weight::weight;

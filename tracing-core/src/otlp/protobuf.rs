@@ -1,7 +1,7 @@
 //! Writes spans as OTLP protobuf. The numbers are those of the fields in OTLP's `.proto` files.
 
 use super::json::group;
-use super::weight::trace_state;
+use crate::w3c::weight::trace_state;
 use crate::{Attributes, Link, Span, SpanStatus, Value};
 
 const VARINT: u64 = 0;

@@ -54,13 +54,6 @@ async fn a_trace_keeps_its_whole_id_flags_weight_and_state_over_two_hops() {
     }
 }
 
-#[test]
-fn an_oversized_trace_state_is_ignored() {
-    let _spans = TestRecorder::start();
-    let kept = |len| span("a").context().with_trace_state(&"x".repeat(len)).trace_state().len();
-    assert_eq!([512, 513].map(kept), [512, 0]);
-}
-
 #[tokio::test]
 async fn attempts_share_a_trace_and_differ_in_their_span_ids() {
     let recorder = TestRecorder::start();

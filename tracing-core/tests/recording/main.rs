@@ -7,6 +7,7 @@ mod context;
 mod folder;
 mod process;
 mod program;
+mod w3c;
 
 use spanwire_trace::transport::{CallEnd, Header, SharedAttributes, Ticks};
 use spanwire_trace::{ActiveSpan, Context, Span, SpanId, SpanKind, TraceId};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::wire::{Field, Fields};
 use super::{BAD_PARENT_ID, BAD_SPAN_ID, BAD_TRACE_ID, MAX_DEPTH, MAX_PARTS, ReadError, Rejected};
-use crate::otlp::weight;
+use crate::w3c::weight;
 use crate::{
     Attributes, Event, Link, Resource, Scope, Span, SpanId, SpanKind, SpanStatus, TraceId, Value,
 };

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use self::scalars::{Base64, Enum, Id, Number, null_as_default};
 use super::{BAD_PARENT_ID, BAD_SPAN_ID, BAD_TRACE_ID, MAX_DEPTH, MAX_PARTS, ReadError, Rejected};
-use crate::otlp::weight;
+use crate::w3c::weight;
 use crate::{Attributes, Event, Link, Resource, Scope, Span, SpanId, SpanKind, TraceId, Value};
 
 /// Reads one OTLP JSON document, and gives each span to `sink`.

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use crate::Span;
+use super::members;
+use super::state::MAX_MEMBERS;
+use crate::TraceId;
 
 /// Thresholds and randomness are 56-bit numbers. A trace is kept if its randomness reaches the
 /// threshold.
 const RANGE: u64 = 1 << 56;
 const HEX_DIGITS: usize = 14;
-const MAX_MEMBERS: usize = 32;
 const OPENTELEMETRY: &str = "ot=";
 /// Marks weight 0, which no threshold can express.
 const UNCOUNTED: &str = "spanwire=w:0";
@@ -16,7 +17,7 @@ const UNCOUNTED: &str = "spanwire=w:0";
 /// The sampling weight that a `tracestate` states, or 1 if it states none.
 ///
 /// ```
-/// assert_eq!(spanwire_trace::otlp::weight("ot=th:f,vendor=x"), 16.0);
+/// assert_eq!(spanwire_trace::w3c::weight("ot=th:f,vendor=x"), 16.0);
 /// ```
 pub fn weight(trace_state: &str) -> f32 {
     if members(trace_state).any(|member| member == UNCOUNTED) {
@@ -28,26 +29,32 @@ pub fn weight(trace_state: &str) -> f32 {
 }
 
 /// The span's `tracestate`, changed if need be so that it states the span's weight.
-pub(super) fn trace_state(span: &Span) -> Cow<'_, str> {
-    let state = span.trace_state.as_str();
-    if weight(state) == span.weight {
+#[cfg(feature = "otlp")]
+pub(crate) fn trace_state(span: &crate::Span) -> Cow<'_, str> {
+    restate(&span.trace_state, span.trace_id, Some(span.weight))
+}
+
+/// `state`, changed if need be so that it states `wanted`. An unsampled trace has no weight.
+pub(super) fn restate(state: &str, trace_id: TraceId, wanted: Option<f32>) -> Cow<'_, str> {
+    let stated = if state.is_empty() { 1.0 } else { weight(state) };
+    if stated == wanted.unwrap_or(1.0) {
         return state.into();
     }
     let mut ours = Vec::new();
     let mut ot: Vec<String> =
         fields(state).filter(|field| !field.starts_with("th:")).map(Into::into).collect();
-    if span.weight > 0.0 {
-        let kept = ((RANGE as f64 / f64::from(span.weight)).round() as u64).clamp(1, RANGE);
+    if let Some(weight) = wanted.filter(|&weight| weight > 0.0) {
+        let kept = ((RANGE as f64 / f64::from(weight)).round() as u64).clamp(1, RANGE);
         let threshold = RANGE - kept;
         // Samplers downstream compare the threshold with the trace ID's low bits, unless `rv`
         // replaces them. A trace that was chosen by other means needs one that passes.
-        let randomness = span.trace_id.get() as u64 % RANGE;
+        let randomness = trace_id.get() as u64 % RANGE;
         if randomness < threshold && !ot.iter().any(|field| field.starts_with("rv:")) {
             ot.push(format!("rv:{:0HEX_DIGITS$x}", threshold + randomness % kept));
         }
         let digits = format!("{threshold:0HEX_DIGITS$x}");
         ot.insert(0, format!("th:{:0<1}", digits.trim_end_matches('0')));
-    } else {
+    } else if wanted.is_some() {
         ours.push(UNCOUNTED.to_owned());
     }
     if !ot.is_empty() {
@@ -56,10 +63,6 @@ pub(super) fn trace_state(span: &Span) -> Cow<'_, str> {
     let others = members(state).filter(|m| !m.starts_with(OPENTELEMETRY) && *m != UNCOUNTED);
     let all = ours.iter().map(String::as_str).chain(others);
     all.take(MAX_MEMBERS).collect::<Vec<_>>().join(",").into()
-}
-
-fn members(state: &str) -> impl Iterator<Item = &str> {
-    state.split(',').map(str::trim).filter(|member| !member.is_empty())
 }
 
 /// The `key:value` fields of OpenTelemetry's member.
@@ -78,11 +81,9 @@ fn parse_threshold(hex: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{SpanId, TraceId};
 
     fn written(trace_id: u128, weight: f32, state: &str) -> String {
-        let span = Span::new(TraceId::new(trace_id).unwrap(), SpanId::new(1).unwrap(), "");
-        trace_state(&Span { weight, trace_state: state.into(), ..span }).into_owned()
+        restate(state, TraceId::new(trace_id).unwrap(), Some(weight)).into_owned()
     }
 
     #[test]
