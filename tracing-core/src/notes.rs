@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use crate::clock::Ticks;
+use crate::log::MAX_NAME;
 use crate::scalar::Scalar;
 use crate::transport::Header;
 
@@ -15,7 +16,6 @@ const MAX_COUNT: u32 = 128;
 /// The most bytes that they take together.
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_TEXT: usize = 2048;
-const MAX_KEY: usize = u8::MAX as usize;
 const HEAD: usize = 4;
 /// How many spare buffers a thread keeps.
 const SPARES: usize = 64;
@@ -146,7 +146,7 @@ impl Notes {
     }
 
     fn put(&mut self, tag: u8, key: &str, value: &[u8], whole: bool) {
-        let kept = cut(key, MAX_KEY).as_bytes();
+        let kept = cut(key, MAX_NAME).as_bytes();
         if self.remove(|note| note.tag <= tag::STR && note.key == kept) {
             self.attributes.kept -= 1;
         }

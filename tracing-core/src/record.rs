@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::SpanKind;
 use crate::clock::Ticks;
+use crate::log::MAX_NAME;
 use crate::notes::cut;
 use crate::transport::SharedAttributes;
 
@@ -39,7 +40,7 @@ pub(crate) struct Shape<'a> {
 impl Shape<'_> {
     /// Replaces `bytes` with the kind, the name's length, the name, and the attributes as notes.
     pub(crate) fn pack(&self, bytes: &mut Vec<u8>) {
-        let name = cut(self.name, u8::MAX.into());
+        let name = cut(self.name, MAX_NAME);
         bytes.clear();
         bytes.extend_from_slice(&[self.kind as u8, name.len() as u8]);
         bytes.extend_from_slice(name.as_bytes());

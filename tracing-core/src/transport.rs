@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use crate::clock::Ticks;
-use crate::log::MAX_SHARED_ATTRIBUTES;
+use crate::log::{MAX_SHARED_ATTRIBUTES, MAX_SHARED_BYTES};
 use crate::notes::Notes;
 pub use crate::random::random;
 pub use crate::warn::warn;
@@ -83,16 +83,17 @@ pub struct SharedAttributes {
 impl SharedAttributes {
     pub(crate) const NONE: SharedAttributes = SharedAttributes { id: 0, notes: None };
 
-    /// Adds or replaces an attribute. Once there are 32, it does nothing.
+    /// Adds or replaces an attribute, unless that makes more than 32 of them, or 2 KiB.
     #[must_use]
-    pub fn with(mut self, key: &str, value: impl AttributeValue) -> Self {
+    pub fn with(self, key: &str, value: impl AttributeValue) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let notes = Arc::make_mut(self.notes.get_or_insert_default());
-        if notes.attribute_count() < MAX_SHARED_ATTRIBUTES {
-            notes.set(key, value.scalar());
-            self.id = NEXT_ID.fetch_add(1, Relaxed);
+        let mut notes = self.notes.as_deref().cloned().unwrap_or_default();
+        notes.set(key, value.scalar());
+        if notes.attribute_count() > MAX_SHARED_ATTRIBUTES || notes.bytes().len() > MAX_SHARED_BYTES
+        {
+            return self;
         }
-        self
+        SharedAttributes { id: NEXT_ID.fetch_add(1, Relaxed), notes: Some(Arc::new(notes)) }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

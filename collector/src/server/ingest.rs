@@ -22,6 +22,8 @@ const PROTOBUF: &str = "application/x-protobuf";
 const MAX_JSON_OBJECTS: usize = 1_000_000;
 /// Bounds the work of a small body that has a large resource with many scopes.
 const MAX_ORIGIN_BYTES: usize = 128 << 20;
+/// Blocks are decoded about this many bytes at a time, since one can expand a hundredfold.
+const MAX_BLOCK_BYTES: usize = 1 << 20;
 
 /// One of OTLP's two encodings. A reply has its request's.
 #[derive(Clone, Copy)]
@@ -114,7 +116,7 @@ fn store_otlp(collector: &Collector, encoding: Encoding, body: &[u8]) -> Result<
 /// How many spans are now stored, whether or not they were before, and which are not.
 fn store_blocks(collector: &Collector, body: &[u8]) -> Result<(u64, Rejected), Failure> {
     let (mut total, mut rejected) = (0, Rejected::default());
-    let (mut batch, mut batch_start) = (Vec::new(), 0);
+    let (mut batch, mut batch_start, mut bytes) = (Vec::new(), 0, 0);
     for entry in Blocks::new(body) {
         let block = match entry.map_err(Failure::invalid)? {
             Entry::Block(block) => block,
@@ -124,10 +126,11 @@ fn store_blocks(collector: &Collector, body: &[u8]) -> Result<(u64, Rejected), F
             }
         };
         total += u64::from(block.span_count());
+        bytes += block.bytes().len();
         batch.push(block);
-        if total - batch_start >= 2 * batch::MAX_SPANS as u64 {
+        if total - batch_start >= 2 * batch::MAX_SPANS as u64 || bytes >= MAX_BLOCK_BYTES {
             write_blocks(collector, &std::mem::take(&mut batch), &mut rejected)?;
-            batch_start = total;
+            (batch_start, bytes) = (total, 0);
         }
     }
     if !batch.is_empty() {

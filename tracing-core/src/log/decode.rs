@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::format::{Input, MAX_OWN_PAYLOAD, MAX_SHARED_ATTRIBUTES, MAX_SPANS, has};
+use super::format::{
+    Input, MAX_ATTRIBUTES, MAX_NAME, MAX_OWN_PAYLOAD, MAX_SHARED_ATTRIBUTES, MAX_SHARED_BYTES,
+    MAX_SPANS, has,
+};
 use super::{Notes, SpanView, Summary, ValueView};
 use crate::notes::tag;
 use crate::record::CallRecord;
@@ -125,8 +128,7 @@ struct Tables {
 
 impl Tables {
     fn read(input: &mut Input<'_>) -> Option<Tables> {
-        let keys: Vec<_> =
-            (0..input.varint()?).map(|_| input.text().map(Arc::from)).collect::<Option<_>>()?;
+        let keys: Vec<_> = (0..input.varint()?).map(|_| name(input)).collect::<Option<_>>()?;
         let notes = Notes::default().read(input.sized()?, &keys, 0)?;
         let resource = Resource {
             attributes: notes.owned_attributes(),
@@ -135,9 +137,11 @@ impl Tables {
         };
         let count = input.varint().filter(|&count| count <= MAX_SPANS.into())?;
         let shape = |_| {
-            let (kind, name) = (SpanKind::from_number(input.byte()?.into()), input.text()?);
+            let (kind, name) = (SpanKind::from_number(input.byte()?.into()), name(input)?);
             let shared = Notes::default().read(input.sized()?, &keys, 0)?.owned_attributes();
-            (shared.len() <= MAX_SHARED_ATTRIBUTES).then(|| (kind, name.into(), shared))
+            let sizes = shared.iter().map(|(key, v)| key.len() + v.as_str().map_or(0, str::len));
+            (shared.len() <= MAX_SHARED_ATTRIBUTES && sizes.sum::<usize>() <= MAX_SHARED_BYTES)
+                .then_some((kind, name, shared))
         };
         let shapes = (0..count).map(shape).collect::<Option<_>>()?;
         Some(Tables { keys, resource: Arc::new(resource), shapes })
@@ -232,8 +236,13 @@ impl<'a> Notes<'a> {
                 _ => return None,
             }
         }
-        Some(self)
+        (self.attributes.len() <= MAX_ATTRIBUTES).then_some(self)
     }
+}
+
+/// A key, or a span's name.
+fn name(input: &mut Input<'_>) -> Option<Arc<str>> {
+    input.text().filter(|text| text.len() <= MAX_NAME).map(Arc::from)
 }
 
 #[inline]

@@ -7,10 +7,15 @@ pub(super) const MAGIC: [u8; 4] = *b"\xffSPN";
 pub(super) const ENVELOPE_LEN: usize = 24;
 /// The limit for every version.
 pub(super) const MAX_PAYLOAD: usize = 4 << 20;
-/// This version's limit, which with the next two bounds the memory that decoding takes.
+/// This version's limit. With those that follow, it bounds what a block can expand to: a span refers
+/// to its name, keys and shared attributes in a byte or two each.
 pub(super) const MAX_OWN_PAYLOAD: usize = 256 << 10;
 pub(super) const MAX_SPANS: u32 = 8192;
+pub(crate) const MAX_NAME: usize = u8::MAX as usize;
+pub(super) const MAX_ATTRIBUTES: usize = 256;
 pub(crate) const MAX_SHARED_ATTRIBUTES: usize = 32;
+/// What the keys and texts of shared attributes take together.
+pub(crate) const MAX_SHARED_BYTES: usize = 2048;
 
 /// The bits of a span's first byte, which say what it stores.
 pub(super) mod has {

@@ -34,7 +34,7 @@ pub(crate) use self::appender::Appender;
 pub use self::block::{Block, DecodeError, Summary};
 pub(crate) use self::encode::{BlockBuilder, Counts};
 pub use self::files::{LogFile, default_dir, files};
-pub(crate) use self::format::MAX_SHARED_ATTRIBUTES;
+pub(crate) use self::format::{MAX_NAME, MAX_SHARED_ATTRIBUTES, MAX_SHARED_BYTES};
 pub use self::reader::{Blocks, Damage, Entry};
 pub use self::view::{Notes, SpanView, ValueView};
 pub use self::watch::{Change, Watch};

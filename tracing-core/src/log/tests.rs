@@ -224,3 +224,36 @@ fn a_payload_over_this_versions_limit_is_not_decoded() {
     assert!(block.span_count() < super::format::MAX_SPANS);
     assert_eq!(block.spans(), Err(DecodeError::Malformed));
 }
+
+#[test]
+fn a_block_that_would_expand_past_what_a_writer_makes_is_not_decoded() {
+    use super::format::{Output, has};
+    use crate::notes::tag;
+
+    let decodes = |key: usize, name: usize, shared_text: usize, attributes: usize| {
+        let mut shared = vec![tag::STR, 0];
+        shared.sized(&vec![b'v'; shared_text]);
+        // A summary, and then two keys.
+        let mut payload = [&[0; 40][..], &[2, 1, b'k']].concat();
+        payload.sized(&vec![b'l'; key]);
+        // An empty resource, and one shape.
+        payload.extend([0, 1, SpanKind::Internal as u8]);
+        payload.sized(&vec![b'n'; name]);
+        payload.sized(&shared);
+        payload.extend([&[has::NOTES, 0][..], &[1; 24], &[0, 0]].concat());
+        payload.sized(&[tag::BOOL, 1, 1].repeat(attributes));
+        only_block(&sealed(VERSION, 1, &payload)).spans().is_ok()
+    };
+    assert!(decodes(255, 255, 2047, 255));
+    assert!(!decodes(256, 255, 2047, 255));
+    assert!(!decodes(255, 256, 2047, 255));
+    assert!(!decodes(255, 255, 2048, 255));
+    assert!(!decodes(255, 255, 2047, 256));
+}
+
+#[test]
+fn a_shared_attribute_that_a_reader_would_refuse_is_left_out() {
+    let shared = SharedAttributes::default().with("a", "x".repeat(1500));
+    assert_eq!(shared.clone().with("b", "x".repeat(1500)).bytes(), shared.bytes());
+    assert_ne!(shared.clone().with("b", "x".repeat(500)).bytes(), shared.bytes());
+}

@@ -45,6 +45,7 @@ async fn start(server: Server) -> (Channel, oneshot::Sender<()>, JoinHandle<()>)
 
 #[tokio::test]
 async fn the_server_and_its_services_start_as_serving() {
+    let _spans = TestRecorder::start();
     let client: HealthClient = server().local().unwrap().connect().unwrap();
     assert_eq!(check(&client, "").await, Ok(Serving));
     assert_eq!(check(&client, COUNTER).await, Ok(Serving));
@@ -53,6 +54,7 @@ async fn the_server_and_its_services_start_as_serving() {
 
 #[tokio::test]
 async fn the_application_sets_each_status_before_or_after_the_start() {
+    let _spans = TestRecorder::start();
     let server = server();
     let health = server.health();
     health.set_not_serving(COUNTER);
@@ -67,6 +69,7 @@ async fn the_application_sets_each_status_before_or_after_the_start() {
 
 #[tokio::test]
 async fn a_watch_reports_each_change_to_its_service_and_nothing_else() {
+    let _spans = TestRecorder::start();
     let server = server();
     let health = server.health();
     let client: HealthClient = server.local().unwrap().connect().unwrap();
@@ -147,6 +150,7 @@ impl health::Health for OwnHealth {
 
 #[tokio::test]
 async fn the_application_s_own_health_service_takes_the_built_in_s_place() {
+    let _spans = TestRecorder::start();
     let client = spanwire::local(health::HealthServer::new(OwnHealth));
     assert_eq!(check(&client, "").await, Err(Code::Aborted));
 }
