@@ -2,6 +2,7 @@
 
 mod call;
 mod commands;
+mod help;
 pub mod logs;
 pub mod output;
 pub mod serve;
@@ -16,7 +17,7 @@ pub mod waterfall;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Call spanwire services, and look at the traces that they record
 #[derive(Debug, Parser)]
@@ -26,9 +27,14 @@ struct Arguments {
     command: commands::Command,
 }
 
+fn command() -> clap::Command {
+    help::with_examples(Arguments::command())
+}
+
 /// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
-    match Arguments::parse().command.run() {
+    let arguments = Arguments::from_arg_matches(&command().get_matches());
+    match arguments.unwrap_or_else(|error| error.exit()).command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::report(format_args!("{error:#}"));

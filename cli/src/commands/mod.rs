@@ -2,6 +2,7 @@
 
 mod agent;
 pub(crate) mod assigner;
+mod completions;
 mod export;
 mod import;
 mod search;
@@ -31,6 +32,8 @@ pub(crate) enum Command {
     Assigner(Box<assigner::Arguments>),
     /// Show an assigner's targets: slices, load, hot keys and moves
     Shards(Box<crate::shards::Arguments>),
+    /// Print the script that lets a shell complete commands and options
+    Completions(completions::Arguments),
 }
 
 impl Command {
@@ -46,6 +49,7 @@ impl Command {
             Command::Call(arguments) => crate::call::run(&arguments),
             Command::Assigner(arguments) => assigner::run(&arguments),
             Command::Shards(arguments) => crate::shards::run(&arguments),
+            Command::Completions(arguments) => completions::run(arguments),
         }
     }
 }

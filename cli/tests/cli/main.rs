@@ -8,6 +8,7 @@ mod files;
 mod host;
 mod serve;
 mod shards;
+mod shell;
 mod trace;
 mod waterfall;
 mod why;
