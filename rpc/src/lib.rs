@@ -13,6 +13,8 @@ pub mod builtin;
 mod client;
 mod conn;
 mod error;
+#[cfg(feature = "http")]
+pub mod http;
 mod message;
 mod metadata;
 mod method;

@@ -47,6 +47,8 @@ pub struct ActiveSpan {
     /// Whether it has a span of its own that has not ended. An unsampled call has one, since it
     /// may yet be kept.
     open: bool,
+    /// Whether a transport ends it, so that to drop it is to cancel it.
+    is_call: bool,
     /// A span that a destructor starts during a panic has not itself panicked.
     started_in_panic: bool,
 }
@@ -57,6 +59,14 @@ impl ActiveSpan {
     #[inline]
     pub fn scope<W: Work<Kind>, Kind>(self, work: W) -> W::Output {
         work.run_in(self)
+    }
+
+    /// Says what part the span plays: [`SpanKind::Client`] for a query to a database, or
+    /// [`Producer`](SpanKind::Producer) and [`Consumer`](SpanKind::Consumer) at a message queue.
+    #[inline]
+    pub fn with_kind(mut self, kind: SpanKind) -> ActiveSpan {
+        self.kind = kind;
+        self
     }
 
     /// Adds a timestamped line of text.
@@ -111,7 +121,8 @@ impl ActiveSpan {
         let sink = extras.as_ref().and_then(|extras| extras.sink.as_ref());
         let mut place = place.or_new_trace(&name, sink.is_some());
         let (recording, unsampled) = (place.mode == Mode::Recording, place.mode == Mode::Unsampled);
-        let open = recording || (unsampled && kind != SpanKind::Internal);
+        let is_call = kind != SpanKind::Internal;
+        let open = recording || (unsampled && is_call);
         let parent = place.span;
         // An unsampled root needs an ID for the calls made under it.
         if open || (unsampled && parent == 0) {
@@ -124,7 +135,7 @@ impl ActiveSpan {
         let started_in_panic = open && thread::panicking();
         let role = if recording { Role::Owner } else { Role::Mute };
         let frame = Frame::new(Context { place, deadline, extras }, role);
-        ActiveSpan { frame, name, parent, start, kind, open, started_in_panic }
+        ActiveSpan { frame, name, parent, start, kind, open, is_call, started_in_panic }
     }
 
     #[inline]
@@ -136,6 +147,7 @@ impl ActiveSpan {
             start: Ticks(0),
             kind: SpanKind::Internal,
             open: false,
+            is_call: false,
             started_in_panic: false,
         }
     }
@@ -158,7 +170,7 @@ impl ActiveSpan {
         }
         if thread::panicking() && !self.started_in_panic {
             self.frame.note_ending(|notes| notes.fail(PANICKED));
-        } else if self.kind != SpanKind::Internal {
+        } else if self.is_call {
             self.note_cancelled();
         }
         if self.is_recording() {
@@ -251,11 +263,8 @@ impl ActiveSpan {
             return;
         }
         let CallEnd { at, code, error, request_bytes, response_bytes, wait_ns, slow, peer } = end;
-        if !self.is_recording()
-            && (slow || error.is_some())
-            && (self.frame.context.sink().is_some() || SAMPLER.make_exception(at))
-        {
-            self.frame.role = Role::Owner;
+        if slow || error.is_some() {
+            self.keep(at);
         }
         if self.is_recording() {
             if let Some(message) = error {
@@ -268,6 +277,32 @@ impl ActiveSpan {
             );
         }
         self.close();
+    }
+
+    /// Has an unsampled call recorded from here on, with weight 0, up to 100 times a second.
+    #[inline]
+    pub fn keep(&mut self, now: Ticks) {
+        if self.open
+            && !self.is_recording()
+            && (self.frame.context.sink().is_some() || SAMPLER.make_exception(now))
+        {
+            self.frame.role = Role::Owner;
+        }
+    }
+
+    /// Whether it has been marked as failed.
+    pub fn has_failed(&self) -> bool {
+        self.frame.notes.as_ref().is_some_and(|notes| notes.has_failed())
+    }
+
+    /// Ends the span of a call that is not an RPC, once. `shared` is kept however full the span is.
+    pub fn end_at(&mut self, at: Ticks, shared: &SharedAttributes) {
+        if self.open {
+            if self.is_recording() {
+                self.record(at, None, shared);
+            }
+            self.close();
+        }
     }
 }
 

@@ -125,6 +125,10 @@ impl Notes {
         self.push(tag::ERROR, &[], kept.as_bytes());
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        iter(&self.bytes).any(|note| note.tag == tag::ERROR)
+    }
+
     pub(crate) fn attribute_count(&self) -> usize {
         self.attributes.kept as usize
     }
