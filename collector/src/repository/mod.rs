@@ -1,6 +1,7 @@
 //! What every store of traces can do. Times and durations are nanoseconds, times since the Unix
 //! epoch.
 
+mod note;
 mod query;
 mod rollup;
 mod sample;
@@ -11,6 +12,7 @@ mod summary;
 use spanwire_trace::log::Block;
 use spanwire_trace::{Span, SpanKind, Trace, TraceId};
 
+pub use self::note::Note;
 pub use self::query::{Cursor, Order, Page, Search, Selection, TimeRange};
 pub use self::rollup::{Call, Method, Point, RollupQuery, Series, Stats};
 pub use self::sample::Sampled;
@@ -95,6 +97,15 @@ pub trait Repository: Send + Sync {
     /// For completion: up to `limit` values of `key` in recent spans that start with `prefix`,
     /// as text, sorted.
     fn attribute_values(&self, key: &str, prefix: &str, limit: usize) -> Result<Vec<String>>;
+
+    /// Stores notes for every connection to this store to read. Once it returns they are durable.
+    /// If it fails, some of them may have been stored. A fleet posts a few a second.
+    fn post_notes(&self, notes: &[Note]) -> Result<()>;
+
+    /// The first `limit` notes on `topic` whose time is `since` or later and that have not expired,
+    /// in order of time and then of text. Notes that are equal in every field are given once. It
+    /// fails rather than leave some out. Each collector asks a few times a second.
+    fn notes(&self, topic: &str, since: u64, limit: usize) -> Result<Vec<Note>>;
 
     /// What tells this store from every other, and from one that was in its place before: random
     /// text, chosen when it was made. It is cheap. Agents keep a cursor for each.

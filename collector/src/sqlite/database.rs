@@ -29,7 +29,11 @@ const SCHEMA: &str = "
     CREATE TABLE runs (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
     CREATE TABLE pages (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
     CREATE TABLE names (service TEXT, role INTEGER, name TEXT, segment INTEGER NOT NULL,
-        PRIMARY KEY (service, role, name)) STRICT, WITHOUT ROWID;";
+        PRIMARY KEY (service, role, name)) STRICT, WITHOUT ROWID;
+    CREATE TABLE notes (topic TEXT NOT NULL, time INTEGER NOT NULL, text TEXT NOT NULL,
+        expires INTEGER NOT NULL) STRICT;
+    CREATE INDEX notes_by_time ON notes (topic, time);
+    CREATE INDEX notes_by_expiry ON notes (expires);";
 
 /// The file in `dir`, made ready for use, and a connection to it.
 pub(super) fn open(dir: &Path) -> Result<(PathBuf, Connection)> {

@@ -13,6 +13,7 @@ mod index;
 mod journal;
 mod limits;
 mod names;
+mod notes;
 mod plan;
 mod reader;
 mod rollups;
@@ -45,7 +46,7 @@ use self::spans::Builder;
 use self::upkeep::Upkeep;
 use self::writer::Writer;
 use crate::repository::{
-    Call, Method, Operation, Page, Point, Repository, Result, RollupQuery, Sampled, Search,
+    Call, Method, Note, Operation, Page, Point, Repository, Result, RollupQuery, Sampled, Search,
     Selection, Series, StoreError, Traces, Usage, Written,
 };
 
@@ -217,6 +218,14 @@ impl Repository for SqliteStore {
 
     fn attribute_values(&self, key: &str, prefix: &str, limit: usize) -> Result<Vec<String>> {
         self.read(|view| names::attribute_values(view, key, prefix, limit))
+    }
+
+    fn post_notes(&self, notes: &[Note]) -> Result<()> {
+        notes::post(&self.shared.writer().db, notes)
+    }
+
+    fn notes(&self, topic: &str, since: u64, limit: usize) -> Result<Vec<Note>> {
+        self.shared.readers.query(|db| notes::read(db, topic, since, limit))
     }
 
     fn id(&self) -> Result<String> {

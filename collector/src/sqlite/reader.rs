@@ -30,9 +30,26 @@ impl Readers {
         Readers { path, idle: Mutex::default() }
     }
 
-    pub(super) fn begin<'a>(&'a self, memory: &'a Memory) -> Result<Reader<'a>> {
+    /// Runs one statement that has nothing to do with spans, and so needs no snapshot.
+    pub(super) fn query<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let db = self.take()?;
+        query(&db).inspect(|_| self.give_back(db))
+    }
+
+    fn take(&self) -> Result<Connection> {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let db = idle.map_or_else(|| connect(&self.path), Ok)?;
+        idle.map_or_else(|| connect(&self.path), Ok)
+    }
+
+    fn give_back(&self, db: Connection) {
+        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        if idle.len() < MAX_IDLE {
+            idle.push(db);
+        }
+    }
+
+    pub(super) fn begin<'a>(&'a self, memory: &'a Memory) -> Result<Reader<'a>> {
+        let db = self.take()?;
         execute(&db, "BEGIN", [])?;
         Ok(Reader { readers: self, memory, snapshot: memory.snapshot(&db)?, db: Some(db) })
     }
@@ -48,10 +65,7 @@ impl Reader<'_> {
 impl Drop for Reader<'_> {
     fn drop(&mut self) {
         if let Some(db) = self.db.take().filter(|db| execute(db, "ROLLBACK", []).is_ok()) {
-            let mut idle = self.readers.idle.lock().unwrap_or_else(PoisonError::into_inner);
-            if idle.len() < MAX_IDLE {
-                idle.push(db);
-            }
+            self.readers.give_back(db);
         }
     }
 }

@@ -5,9 +5,9 @@ use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::Shared;
 use super::database::pragma;
 use super::writer::{is_expired, now};
+use super::{Shared, notes};
 use crate::repository::{Result, StoreError};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -78,6 +78,7 @@ pub(super) fn maintain(shared: &Shared) -> Result<()> {
     let expired = shared.writer().expire(&shared.memory);
     let sealed = shared.writer().seal(&shared.memory);
     shared.writer().expire(&shared.memory)?;
+    notes::expire(&shared.writer().db)?;
     while shared.writer().shrink()? {}
     emptied.and(expired).and(sealed)
 }

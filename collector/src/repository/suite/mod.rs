@@ -4,6 +4,7 @@ pub(crate) mod data;
 pub(crate) mod finding;
 pub(crate) mod keeping;
 pub(crate) mod model;
+pub(crate) mod notes;
 pub(crate) mod rollups;
 pub(crate) mod sampling;
 
@@ -36,6 +37,9 @@ macro_rules! suite {
             rollups::rollups_are_per_minute_and_scaled_by_weight,
             rollups::a_call_counts_once_whichever_end_arrives_first,
             sampling::a_sample_is_bounded_and_unbiased,
+            notes::notes_are_shared_in_order_and_once,
+            notes::notes_last_until_they_expire,
+            notes::a_note_keeps_any_text,
             model::random_writes_and_queries_agree_with_a_plain_list,
         }
     };

@@ -36,6 +36,8 @@ failing! {
     hosts(Option<&str>) -> Vec<String>;
     attribute_keys(&str, usize) -> Vec<String>;
     attribute_values(&str, &str, usize) -> Vec<String>;
+    post_notes(&[Note]) -> ();
+    notes(&str, u64, usize) -> Vec<Note>;
     id() -> String;
     usage() -> Usage;
     maintain() -> ();
