@@ -30,6 +30,8 @@ mod streaming;
 mod sync;
 #[cfg(feature = "tls")]
 pub mod tls;
+#[cfg(feature = "tracing")]
+pub mod tracing;
 mod wire;
 
 pub use address::Address;

@@ -14,7 +14,7 @@ use crate::scope::Work;
 use crate::transport::{CallEnd, SharedAttributes};
 use crate::{AttributeValue, Context, SpanKind, recorder};
 
-const PANICKED: &str = "panicked";
+pub(crate) const PANICKED: &str = "panicked";
 
 /// Starts a span: a child of the current one, or else the root of a new trace.
 ///
@@ -40,17 +40,17 @@ pub fn span(name: impl Into<Cow<'static, str>>) -> ActiveSpan {
 #[must_use = "a span ends when it is dropped"]
 pub struct ActiveSpan {
     pub(crate) frame: Frame,
-    name: Cow<'static, str>,
+    pub(crate) name: Cow<'static, str>,
     parent: u64,
     start: Ticks,
-    kind: SpanKind,
+    pub(crate) kind: SpanKind,
     /// Whether it has a span of its own that has not ended. An unsampled call has one, since it
     /// may yet be kept.
     open: bool,
     /// Whether a transport ends it, so that to drop it is to cancel it.
     is_call: bool,
     /// A span that a destructor starts during a panic has not itself panicked.
-    started_in_panic: bool,
+    pub(crate) started_in_panic: bool,
 }
 
 impl ActiveSpan {
@@ -111,7 +111,7 @@ impl ActiveSpan {
     }
 
     #[inline(always)]
-    fn start(
+    pub(crate) fn start(
         parent: Context,
         kind: SpanKind,
         name: Cow<'static, str>,

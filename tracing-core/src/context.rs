@@ -52,7 +52,7 @@ impl Context {
     /// The context of the code that is running.
     #[inline(always)]
     pub fn current() -> Context {
-        current::with(|frame| frame.context.clone()).unwrap_or(Context::EMPTY)
+        current::with(|frame| frame.current_context()).unwrap_or(Context::EMPTY)
     }
 
     /// A context with no trace, deadline or baggage. A span under it starts a new trace, which in

@@ -14,48 +14,60 @@ thread_local! {
 #[inline]
 pub fn annotate(text: impl AsRef<str>) {
     let text = text.as_ref();
-    with(|frame| frame.note(|notes| notes.annotate(text)));
+    with_notes(|frame| frame.note(|notes| notes.annotate(text)));
 }
 
 /// Sets an attribute of the current span, replacing any with the same key.
 #[inline]
 pub fn set(key: &str, value: impl AttributeValue) {
     let value = value.scalar();
-    with(|frame| frame.note(|notes| notes.set(key, value)));
+    with_notes(|frame| frame.note(|notes| notes.set(key, value)));
 }
 
 /// Links the current span to the span of `other`, as a batch does to each of its items.
 pub fn link(other: &Context) {
-    with(|frame| frame.link(other));
+    with_notes(|frame| frame.link(other));
 }
 
 /// Marks the current span as failed.
 pub fn fail(message: impl AsRef<str>) {
     let message = message.as_ref();
-    with(|frame| frame.note(|notes| notes.fail(message)));
+    with_notes(|frame| frame.note(|notes| notes.fail(message)));
 }
 
 /// Whether annotations are being kept. Ask before building a costly one.
 #[inline]
 pub fn is_recording() -> bool {
-    with(|frame| frame.role != Role::Mute).unwrap_or(false)
+    with(Frame::is_recording).unwrap_or(false)
 }
 
 /// The current trace's ID, for log lines and error pages.
 #[inline]
 pub fn trace_id() -> Option<TraceId> {
-    with(|frame| frame.context.trace_id()).flatten()
+    with(|frame| frame.innermost().trace_id()).flatten()
 }
 
 /// The value of an item of the current baggage.
 pub fn baggage(key: &str) -> Option<String> {
-    with(|frame| frame.context.baggage(key).map(str::to_owned)).flatten()
+    with(|frame| frame.innermost().baggage(key).map(str::to_owned)).flatten()
 }
 
 /// Runs `f` on the current frame, unless the thread is exiting and has dropped it.
 #[inline]
 pub(crate) fn with<R>(f: impl FnOnce(&mut Frame) -> R) -> Option<R> {
     CURRENT.try_with(|frame| f(&mut frame.borrow_mut())).ok()
+}
+
+/// Runs `f` on the frame that takes the current span's notes.
+#[inline]
+fn with_notes(f: impl FnOnce(&mut Frame)) {
+    with(|frame| {
+        #[cfg(feature = "shared")]
+        if let Some(span) = frame.visits.top() {
+            return span.edit(|span| f(&mut span.frame));
+        }
+        f(frame);
+    });
 }
 
 /// A context and the notes made under it. Its owner swaps it with the thread's around each poll,
@@ -65,6 +77,8 @@ pub(crate) struct Frame {
     pub(crate) context: Context,
     pub(crate) notes: Option<Box<Notes>>,
     pub(crate) role: Role,
+    #[cfg(feature = "shared")]
+    pub(crate) visits: crate::shared::Visits,
 }
 
 /// Where a frame's notes go.
@@ -81,7 +95,41 @@ pub(crate) enum Role {
 impl Frame {
     #[inline]
     pub(crate) const fn new(context: Context, role: Role) -> Frame {
-        Frame { context, notes: None, role }
+        Frame {
+            context,
+            notes: None,
+            role,
+            #[cfg(feature = "shared")]
+            visits: crate::shared::Visits::NONE,
+        }
+    }
+
+    /// What [`Context::current`] gives under this frame. A shared span brings no deadline with it.
+    #[inline(always)]
+    pub(crate) fn current_context(&mut self) -> Context {
+        #[cfg(feature = "shared")]
+        if let Some(span) = self.visits.top() {
+            return Context { deadline: self.context.deadline, ..span.context().clone() };
+        }
+        self.context.clone()
+    }
+
+    #[inline]
+    fn innermost(&mut self) -> &Context {
+        #[cfg(feature = "shared")]
+        if let Some(span) = self.visits.top() {
+            return span.context();
+        }
+        &self.context
+    }
+
+    #[inline]
+    fn is_recording(&mut self) -> bool {
+        #[cfg(feature = "shared")]
+        if let Some(span) = self.visits.top() {
+            return span.is_recording();
+        }
+        self.role != Role::Mute
     }
 
     #[inline]

@@ -25,6 +25,8 @@ mod sampling;
 mod scalar;
 mod scope;
 mod settings;
+#[cfg(feature = "shared")]
+mod shared;
 mod sys;
 mod test_recorder;
 mod timeline;

@@ -38,9 +38,13 @@ impl TestRecorder {
     /// Starts collecting.
     pub fn start() -> TestRecorder {
         let sink = Arc::new(Sink { timeline: clock::timeline(), state: Mutex::default() });
-        let replaced =
-            current::with(|frame| frame.context.replace_sink(Some(sink.clone()))).flatten();
-        TestRecorder { sink, replaced }
+        let replaced = current::with(|frame| {
+            // A harness may have entered a span around the test, and that one has no recorder.
+            #[cfg(feature = "shared")]
+            drop(std::mem::replace(&mut frame.visits, crate::shared::Visits::NONE));
+            frame.context.replace_sink(Some(sink.clone()))
+        });
+        TestRecorder { sink, replaced: replaced.flatten() }
     }
 
     /// Waits until no span is open, and returns all spans in the order that they started.

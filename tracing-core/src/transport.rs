@@ -12,6 +12,8 @@ pub use crate::clock::Ticks;
 use crate::log::{MAX_SHARED_ATTRIBUTES, MAX_SHARED_BYTES};
 use crate::notes::Notes;
 pub use crate::random::random;
+#[cfg(feature = "shared")]
+pub use crate::shared::SharedSpan;
 pub use crate::warn::warn;
 use crate::{ActiveSpan, AttributeValue, Context, SpanId, TraceId};
 

@@ -27,3 +27,5 @@ mod stress;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;
+#[cfg(feature = "tracing")]
+mod tracing_layer;
