@@ -35,6 +35,35 @@ impl fmt::Display for Address {
     }
 }
 
+/// How a client's address says to speak to its servers.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Scheme {
+    None,
+    Grpc,
+    Grpcs,
+}
+
+impl Scheme {
+    /// Takes the scheme off a list of servers. The first has it, and the others may repeat it.
+    pub(crate) fn split(list: &str) -> Result<(Scheme, String), ConfigError> {
+        let parts: Vec<_> = list.split(',').map(Scheme::strip).collect();
+        let scheme = parts[0].0;
+        if parts.iter().any(|part| part.0 != scheme && part.0 != Scheme::None) {
+            let problem = "a channel's servers share one scheme, which goes before the first";
+            return Err(ConfigError::Address { address: list.into(), problem });
+        }
+        Ok((scheme, parts.iter().map(|part| part.1).collect::<Vec<_>>().join(",")))
+    }
+
+    fn strip(text: &str) -> (Scheme, &str) {
+        match text.trim().split_once("://") {
+            Some((name, rest)) if name.eq_ignore_ascii_case("grpc") => (Scheme::Grpc, rest),
+            Some((name, rest)) if name.eq_ignore_ascii_case("grpcs") => (Scheme::Grpcs, rest),
+            _ => (Scheme::None, text),
+        }
+    }
+}
+
 /// An address as it is written: exact, or a name to look up.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Target {
@@ -54,7 +83,9 @@ impl Target {
             };
         }
         if text.contains("://") {
-            return bad("leave out the scheme, as in `payments:7000`");
+            return bad(
+                "leave out the scheme, as in `payments:7000`; only a client of gRPC has one, `grpc://` or `grpcs://`",
+            );
         }
         if let Ok(address) = text.parse::<SocketAddr>() {
             return Ok(Target::Exact(address.into()));

@@ -47,7 +47,7 @@ pub use prost;
 pub use prost_types;
 #[cfg(tokio_unstable)]
 pub use runtime::runtime;
-pub use server::{BoundServer, Server, ServerCall, Service, call, local};
+pub use server::{Acceptor, BoundServer, Server, ServerCall, Service, call, local};
 pub use spanwire_trace as trace;
 pub use spawn::{spawn, spawn_blocking, spawn_thread};
 pub use status::{Code, Status};

@@ -42,7 +42,11 @@ impl Metadata {
 
     /// Gives the key one more value.
     pub fn append(&mut self, key: &str, value: impl Into<Vec<u8>>) {
-        self.0.push(Pair { key: key.to_ascii_lowercase(), value: value.into() });
+        self.push(key, value.into(), false);
+    }
+
+    pub(crate) fn push(&mut self, key: &str, value: Vec<u8>, trailer: bool) {
+        self.0.push(Pair { key: key.to_ascii_lowercase(), value, trailer });
     }
 
     /// Removes all of the key's values.
@@ -55,6 +59,12 @@ impl Metadata {
         self.0.iter().map(|pair| (&*pair.key, &*pair.value))
     }
 
+    /// Those of a reply's entries that the server sent as
+    /// [trailers](crate::ServerCall::reply_trailer).
+    pub fn trailers(&self) -> Metadata {
+        Metadata(self.0.iter().filter(|pair| pair.trailer).cloned().collect())
+    }
+
     /// Whether there are no entries.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -62,6 +72,11 @@ impl Metadata {
 
     pub(crate) fn size(&self) -> usize {
         self.iter().map(|(key, value)| key.len() + value.len() + ENTRY_SIZE).sum()
+    }
+
+    pub(crate) fn is_key(key: &str) -> bool {
+        let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.');
+        !key.is_empty() && key.bytes().all(allowed)
     }
 
     /// Whether it may cross the wire.
@@ -74,8 +89,7 @@ impl Metadata {
                 Size(MAX_SIZE)
             )));
         }
-        let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.');
-        match self.iter().find(|(key, _)| key.is_empty() || !key.bytes().all(allowed)) {
+        match self.iter().find(|(key, _)| !Metadata::is_key(key)) {
             Some((key, _)) => Err(Status::invalid_argument(format!(
                 "{key:?} is not a metadata key: use ASCII letters, digits, `-`, `_` and `.`"
             ))),

@@ -90,7 +90,7 @@ fn extras(call: &mut ClientCall) -> Result<Vec<u8>, Status> {
     let extras = Extras {
         metadata: std::mem::take(&mut call.metadata.0),
         baggage: baggage
-            .map(|(key, value)| Pair { key: key.into(), value: value.into() })
+            .map(|(key, value)| Pair { key: key.into(), value: value.into(), trailer: false })
             .collect(),
         trace_state: trace_state.into(),
         key_hash: call.key_hash,

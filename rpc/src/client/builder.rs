@@ -10,6 +10,7 @@ use super::picked::Picked;
 use super::pool::Pool;
 use super::resolve::{Lookup, Resolver};
 use super::{Channel, ClientCall, Hedge, Shared};
+use crate::address::Scheme;
 use crate::conn::{Io, Settings, Side};
 use crate::middleware::Chain;
 use crate::routing::Picker;
@@ -156,10 +157,18 @@ impl ChannelBuilder {
         self
     }
 
-    /// Compresses requests of 512 bytes and more with zstd, for servers that can read them.
-    #[cfg(feature = "zstd")]
+    /// Compresses requests of 512 bytes and more with zstd, for servers that can read them. Over
+    /// gRPC it uses gzip, which the server must accept.
+    #[cfg(any(feature = "zstd", feature = "grpc"))]
     pub fn compress(mut self) -> Self {
         self.dialer.settings.compress = true;
+        self
+    }
+
+    /// Speaks gRPC, as an address that starts with `grpc://` does: for a channel that has none.
+    #[cfg(feature = "grpc")]
+    pub fn grpc(mut self) -> Self {
+        self.dialer.wire = crate::conn::Wire::Grpc;
         self
     }
 
@@ -171,15 +180,17 @@ impl ChannelBuilder {
     }
 
     /// Makes a client, or a bare [`Channel`]. Nothing is connected until the first call.
-    pub fn connect<C: From<Channel>>(self) -> Result<C, ConfigError> {
+    pub fn connect<C: From<Channel>>(mut self) -> Result<C, ConfigError> {
         self.dialer.settings.check()?;
         Settings::check_period(self.refresh, "refresh")?;
         ConfigError::unless(self.max_attempts > 0, "max_attempts", "expected at least 1")?;
         self.hedge.as_ref().map_or(Ok(()), Hedge::check)?;
+        let (scheme, servers) = Scheme::split(&self.address)?;
+        self.dialer.follow(scheme, &self.address)?;
         let resolver = match self.lookup {
             _ if self.picker.is_some() => Resolver::exactly(None),
-            Some(lookup) => Resolver::custom(&self.address, lookup),
-            None => Resolver::parse(&self.address)?,
+            Some(lookup) => Resolver::custom(&servers, lookup),
+            None => Resolver::parse(&servers)?,
         };
         Ok(C::from(Channel(Arc::new(Shared {
             pool: Arc::new(Pool::new(self.address, resolver, self.refresh, self.dialer.into())),

@@ -5,12 +5,14 @@ use std::io;
 use tokio::net::TcpStream;
 
 use super::resolve::Found;
-use crate::conn::{Conn, Io, Peer, Security, Settings, Side};
+use crate::address::Scheme;
+use crate::conn::{Conn, Io, Peer, Security, Settings, Side, Transport, Wire};
 use crate::wire::preface;
-use crate::{Address, ConnectionError};
+use crate::{Address, ConfigError, ConnectionError};
 
 pub(super) struct Dialer {
     pub(super) settings: Settings,
+    pub(super) wire: Wire,
     pub(super) memory: Option<Box<dyn Fn() -> Io + Send + Sync>>,
     #[cfg(feature = "tls")]
     pub(super) tls: Option<crate::tls::ClientTls>,
@@ -20,21 +22,52 @@ impl Dialer {
     pub(super) fn new(settings: Settings) -> Self {
         Dialer {
             settings,
+            wire: Wire::Native,
             memory: None,
             #[cfg(feature = "tls")]
             tls: None,
         }
     }
 
-    pub(super) async fn dial(&self, server: &Found) -> Result<(Conn, Io), ConnectionError> {
+    /// Does as the scheme of `address` says, if this build can.
+    pub(super) fn follow(&mut self, scheme: Scheme, address: &str) -> Result<(), ConfigError> {
+        let bad = |problem| Err(ConfigError::Address { address: address.into(), problem });
+        match scheme {
+            Scheme::None => return Ok(()),
+            _ if cfg!(not(feature = "grpc")) => return bad("gRPC needs spanwire's `grpc` feature"),
+            #[cfg(not(feature = "tls"))]
+            Scheme::Grpcs => return bad("`grpcs://` needs spanwire's `tls` feature"),
+            #[cfg(feature = "tls")]
+            Scheme::Grpcs if self.tls.is_none() => {
+                let unusable = |error| ConfigError::Option { option: "tls", problem: error };
+                let tls = crate::tls::ClientTls::new();
+                self.tls = Some(tls.map_err(|error| unusable(error.to_string()))?);
+            }
+            _ => {}
+        }
+        #[cfg(feature = "grpc")]
+        {
+            self.wire = Wire::Grpc;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn dial(&self, server: &Found) -> Result<(Conn, Transport), ConnectionError> {
         let limit = self.settings.handshake_timeout;
         let dialling = async {
             let (mut io, security) =
                 self.secure(self.socket(&server.address).await?, server).await?;
+            let peer = |service: &str| {
+                Peer::new(self.wire, server.address.clone(), Some(&server.host), service, security)
+            };
+            #[cfg(feature = "grpc")]
+            if self.wire == Wire::Grpc {
+                return crate::conn::grpc::connect(io, peer(""), &server.host, &self.settings)
+                    .await;
+            }
             let hello = preface::greet(&mut io, &self.settings.hello(Side::Client)).await?;
-            let peer =
-                Peer::new(server.address.clone(), Some(&server.host), &hello.service, security);
-            Ok((Conn::new(Side::Client, peer, &self.settings, &hello), io))
+            let conn = Conn::new(Side::Client, peer(&hello.service), &self.settings, &hello);
+            Ok((conn, Transport::native(io)))
         };
         tokio::time::timeout(limit, dialling).await.map_err(|_| ConnectionError::Silent(limit))?
     }
@@ -53,7 +86,7 @@ impl Dialer {
     async fn secure(&self, io: Io, server: &Found) -> Result<(Io, Security), ConnectionError> {
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
-            return tls.connect(io, &server.host).await;
+            return tls.connect(io, &server.host, self.wire).await;
         }
         Ok((io, Security::default()))
     }

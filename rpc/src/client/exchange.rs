@@ -142,6 +142,11 @@ impl Exchange {
                 method: self.method.name.as_bytes(),
                 extras: extras.as_deref().unwrap_or(attempt.extras),
             };
+            #[cfg(feature = "grpc")]
+            let headers = match link.conn.wire {
+                crate::conn::Wire::Native => None,
+                _ => Some(Box::new(crate::conn::grpc::request_headers(context, open.extras)?)),
+            };
             let label =
                 Label { method: self.method, trace_id: context.trace_id(), start: attempt.start };
             let opened = link.conn.update(|mux| {
@@ -150,6 +155,10 @@ impl Exchange {
                 }
                 pool.admit(mux)?;
                 self.id = mux.open(&open, label, attempt.deadline());
+                #[cfg(feature = "grpc")]
+                if let Some(headers) = headers {
+                    mux.requests.push_back((self.id, *headers));
+                }
                 if let Some(request) = request {
                     mux.send(self.id, request, true)?;
                 }

@@ -40,6 +40,7 @@ use crate::ConfigError;
 use crate::middleware::Chain;
 
 /// A client of the service at `address`: `host:port`, `unix:PATH`, or a comma-separated list.
+/// With feature `grpc`, a leading `grpc://` calls gRPC servers, and `grpcs://` does so over TLS.
 ///
 /// It connects at the first call, and again whenever it has to. For options, see
 /// [`Channel::builder`].

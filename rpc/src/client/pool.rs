@@ -191,7 +191,7 @@ impl Pool {
     /// The attributes of an attempt that reached no server.
     pub(super) fn attributes(&self) -> SharedAttributes {
         SharedAttributes::default()
-            .with(keys::RPC_SYSTEM, "spanwire")
+            .with(keys::RPC_SYSTEM, self.dialer.wire.name())
             .with(keys::SERVER_ADDRESS, &*self.name)
     }
 
@@ -254,8 +254,8 @@ impl Pool {
             let dialled = Box::pin(pool.dialer.dial(&server)).await;
             abandoned.cancel();
             let address = server.address.to_string();
-            let exact = pool.name == address;
-            let (conn, io) = match dialled {
+            let exact = pool.name.rsplit("://").next() == Some(&address);
+            let (conn, transport) = match dialled {
                 Ok(dialled) => dialled,
                 Err(error) if exact => return report(&pool, Err(error.to_string())),
                 Err(error) => return report(&pool, Err(format!("{address}: {error}"))),
@@ -268,11 +268,11 @@ impl Pool {
                 unusable: false,
             };
             let mut driver =
-                Driver::new(link.conn.clone(), io, watcher, pool.settings().keepalive, None);
+                Driver::new(link.conn.clone(), transport, watcher, pool.settings().keepalive, None);
             report(&pool, Ok(link));
             drop(pool);
             let result = driver.run().await;
-            Box::pin(driver.farewell(&result)).await;
+            driver.farewell(&result).await;
         }
     }
 

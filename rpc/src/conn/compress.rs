@@ -1,9 +1,39 @@
-//! zstd compression of single messages.
+//! Compression of single messages: zstd on the native wire, and gzip in gRPC.
 
-pub(super) use codec::{declared_size, deflate, inflate};
+use bytes::Bytes;
+
+use super::{Side, Wire};
+use crate::Status;
 
 /// Smaller messages gain too little.
 pub(super) const MIN_SIZE: usize = 512;
+
+/// The compressed message, if that is smaller.
+pub(super) fn deflate(wire: Wire, plain: &[u8]) -> Option<Bytes> {
+    match wire {
+        Wire::Native => codec::deflate(plain),
+        #[cfg(feature = "grpc")]
+        Wire::Grpc => super::gzip::deflate(plain),
+    }
+}
+
+/// The size that a compressed message says it has.
+pub(super) fn declared_size(wire: Wire, packed: &[u8]) -> Option<usize> {
+    match wire {
+        Wire::Native => codec::declared_size(packed),
+        #[cfg(feature = "grpc")]
+        Wire::Grpc => super::gzip::declared_size(packed),
+    }
+}
+
+/// Inflates to no more than the declared size, so a message that lies gains nothing.
+pub(super) fn inflate(wire: Wire, packed: &[u8], to: Side, limit: usize) -> Result<Bytes, Status> {
+    match wire {
+        Wire::Native => codec::inflate(packed, to, limit),
+        #[cfg(feature = "grpc")]
+        Wire::Grpc => super::gzip::inflate(packed, to, limit),
+    }
+}
 
 #[cfg(feature = "zstd")]
 mod codec {
@@ -23,20 +53,17 @@ mod codec {
         static INFLATER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
     }
 
-    /// The compressed message, if that is smaller.
     pub(in crate::conn) fn deflate(plain: &[u8]) -> Option<Bytes> {
         let mut packed = Buffer::with_capacity(plain.len());
         let size = DEFLATER.with_borrow_mut(|zstd| zstd.compress(&mut packed.0, plain, LEVEL));
         size.is_ok_and(|size| size < plain.len()).then(|| packed.freeze())
     }
 
-    /// The size that a compressed message says it has.
     pub(in crate::conn) fn declared_size(packed: &[u8]) -> Option<usize> {
         let declared = get_frame_content_size(packed).ok().flatten()?;
         Some(usize::try_from(declared).unwrap_or(usize::MAX))
     }
 
-    /// Inflates into a buffer of the declared size, so a message that lies gains nothing.
     pub(in crate::conn) fn inflate(packed: &[u8], to: Side, limit: usize) -> Result<Bytes, Status> {
         let corrupt = |cause: &str| {
             Status::internal(format!("cannot decompress the {}: {cause}", to.receives()))

@@ -6,23 +6,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::keepalive::{Keepalive, Verdict};
-use super::reader::Reader;
-use super::receive::MAX_BACKLOG;
-use super::writer::Writer;
-use super::{ALL, Conn, Io, Mux, Side};
+use super::{ALL, Conn, Mux, Opening, Side, Transport};
 use crate::Status;
 use crate::sync::register;
-use crate::wire::{ConnectionError, Flags, FrameKind, GoAway, Open};
+use crate::wire::ConnectionError;
 
-/// How much is read before the calls that it woke, and other connections, get a turn.
-const READ_TURN: usize = 256 * 1024;
-/// Bytes of a large message count for less: they are read straight into place.
-const FRAGMENT_DISCOUNT: usize = 8;
-/// How many batches are written before the same.
+/// How many batches are written before other tasks get a turn.
 const WRITE_TURN: usize = 8;
 /// With fewer messages than this to write, and other calls under way, it pays to wait for more.
 const FULL_BATCH: usize = 32;
@@ -36,7 +28,7 @@ pub(crate) trait Role: Send {
     fn begin_read(&mut self, _mux: &mut Mux) {}
 
     /// A client has started a call.
-    fn open(&mut self, _mux: &mut Mux, _id: u32, _open: Open<'_>) -> Result<(), ConnectionError> {
+    fn open(&mut self, _: &mut Mux, _id: u32, _: impl Opening) -> Result<(), ConnectionError> {
         Ok(())
     }
 
@@ -55,10 +47,8 @@ pub(crate) trait Role: Send {
 
 pub(crate) struct Driver<R: Role> {
     conn: Arc<Conn>,
-    io: Io,
+    transport: Transport,
     role: R,
-    reader: Reader,
-    writer: Writer,
     woken: Vec<Waker>,
     /// Whether the last pass put off a write to let more calls join it.
     waited: bool,
@@ -81,7 +71,7 @@ impl<R: Role> Driver<R> {
     /// A server's connection starts to drain at `max_age`.
     pub(crate) fn new(
         conn: Arc<Conn>,
-        io: Io,
+        transport: Transport,
         role: R,
         keepalive: Duration,
         max_age: Option<Duration>,
@@ -91,10 +81,8 @@ impl<R: Role> Driver<R> {
         let keepalive = Keepalive::new(keepalive, now);
         Driver {
             conn,
-            io,
+            transport,
             role,
-            reader: Reader::default(),
-            writer: Writer::default(),
             woken: Vec::new(),
             waited: false,
             timer: Box::pin(sleep_until(keepalive.next_check())),
@@ -116,49 +104,28 @@ impl<R: Role> Driver<R> {
         mut self,
         result: &Result<(), ConnectionError>,
     ) -> impl Future<Output = ()> + use<R> {
-        let mut io = std::mem::replace(&mut self.io, Box::new(tokio::io::empty()));
-        let mut writer = std::mem::take(&mut self.writer);
-        let mut last = Writer::default();
-        let listening = !result.as_ref().is_err_and(ConnectionError::is_departure);
-        self.conn.quietly(|mux| {
-            let reason = match (result, &mux.closed) {
-                (Err(error), _) => format!("its view: {error}"),
-                (Ok(()), Some(status)) if mux.side == Side::Server => status.message().into(),
-                (Ok(()), _) => String::new(),
-            };
+        let spent = Transport::native(Box::new(tokio::io::empty()));
+        let transport = std::mem::replace(&mut self.transport, spent);
+        let goodbye = self.conn.quietly(|mux| {
             if mux.side == Side::Client {
                 // Calls that were still in the outbox have been told that they were never sent.
                 mux.out = Default::default();
             }
             mux.sendable.clear();
-            mux.out.fields(
-                0,
-                FrameKind::GoAway,
-                &GoAway { last_stream: Some(mux.last_opened), reason },
-            );
-            mux.fill(&mut last);
+            transport.farewell(mux, result)
         });
-        async move {
-            let goodbye = async {
-                poll_fn(|cx| writer.poll_write(&mut io, cx)).await?;
-                poll_fn(|cx| last.poll_write(&mut io, cx)).await?;
-                io.shutdown().await?;
-                // Closing with unread input resets the socket, and the peer may lose those frames.
-                tokio::io::copy(&mut io, &mut tokio::io::sink()).await
-            };
-            if listening {
-                let _ = timeout(LINGER, goodbye).await;
-            }
-        }
+        async move { _ = timeout(LINGER, goodbye).await }
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ConnectionError>> {
-        self.read(cx)?;
+        if self.transport.read(&self.conn, &mut self.role, cx)? {
+            self.keepalive.heard();
+        }
         if self.timer.is_elapsed() {
             self.tick(Instant::now())?;
         }
         let Some(outlook) = self.write(cx)? else { return Poll::Ready(Ok(())) };
-        if !outlook.drained || !self.writer.is_empty() {
+        if !outlook.drained || !self.transport.is_empty() {
             self.close_at = None;
         } else if self.conn.side == Side::Client
             || *self.close_at.get_or_insert_with(|| Instant::now() + LINGER) <= Instant::now()
@@ -176,36 +143,13 @@ impl<R: Role> Driver<R> {
         Poll::Pending
     }
 
-    fn read(&mut self, cx: &mut Context<'_>) -> Result<(), ConnectionError> {
-        // A server stops listening to a client that does not read. The write wakes it again.
-        if self.conn.side == Side::Server
-            && !self.writer.is_empty()
-            && self.conn.quietly(|mux| mux.out.len() > MAX_BACKLOG)
-            && self.writer.poll_write(&mut self.io, cx)?.is_pending()
-        {
-            return Ok(());
-        }
-        let mut total = 0;
-        while let Poll::Ready(count) =
-            self.reader.poll_read(&mut self.io, &self.conn, &mut self.role, cx)
-        {
-            self.keepalive.heard();
-            total += count? / if self.reader.is_in_large_message() { FRAGMENT_DISCOUNT } else { 1 };
-            if total >= READ_TURN {
-                cx.waker().wake_by_ref();
-                return Ok(());
-            }
-        }
-        Ok(())
-    }
-
     /// Writes what there is. Returns `None` if the connection was closed from outside.
     fn write(&mut self, cx: &mut Context<'_>) -> Result<Option<Outlook>, ConnectionError> {
-        let mut blocked = self.writer.poll_write(&mut self.io, cx)?.is_pending();
+        let mut blocked = self.transport.poll_write(cx)?.is_pending();
         for turn in 1.. {
             let Some(outlook) = self.visit(cx, !blocked) else { break };
-            blocked = blocked || self.writer.poll_write(&mut self.io, cx)?.is_pending();
-            if blocked || !outlook.more {
+            blocked = blocked || self.transport.poll_write(cx)?.is_pending();
+            if blocked || !(outlook.more || self.transport.has_news()) {
                 return Ok(Some(outlook));
             }
             if turn == WRITE_TURN {
@@ -226,7 +170,7 @@ impl<R: Role> Driver<R> {
                 // To the back of the run queue, behind the calls that are about to send.
                 cx.waker().wake_by_ref();
             } else if can_write && mux.closed.is_none() {
-                mux.fill(&mut self.writer);
+                self.transport.load(mux);
             }
             mux.prune_queues();
             self.role.inspect(mux);
@@ -247,7 +191,7 @@ impl<R: Role> Driver<R> {
     }
 
     fn tick(&mut self, now: Instant) -> Result<(), ConnectionError> {
-        if self.writer.take_progress() {
+        if self.transport.take_progress() {
             self.keepalive.heard();
         }
         let verdict = self.keepalive.check(now);
@@ -259,14 +203,14 @@ impl<R: Role> Driver<R> {
             if self.retire_at.take_if(|at| *at <= now).is_some() {
                 mux.drain("the connection has reached its age limit");
             }
-            if verdict == Some(Verdict::Ping) {
-                mux.out.raw(0, FrameKind::Ping, Flags::NONE, &[]);
+            if verdict == Some(Verdict::Ping) && !self.transport.ping(mux) {
+                // A peer that was not asked cannot be blamed for its silence.
+                self.keepalive.heard();
             }
             if verdict.is_some() {
                 mux.shrink();
                 self.role.shrink();
-                self.reader.shrink();
-                self.writer.shrink();
+                self.transport.shrink();
                 self.woken.shrink_to_fit();
             }
         });

@@ -1,15 +1,21 @@
 //! One connection that many calls share, the same at both ends.
 //!
 //! Calls put frames into a [`Mux`] and take messages out of it, under one lock. A [`Driver`] task
-//! moves bytes between the mux and the socket.
+//! moves bytes between the mux and the socket, through the [`Transport`] of the connection's wire.
 
 mod buffer;
 mod compress;
 mod credit;
 mod driver;
+#[cfg(feature = "grpc")]
+pub(crate) mod grpc;
+#[cfg(feature = "grpc")]
+mod gzip;
 mod inbox;
 mod keepalive;
 mod mux;
+mod native;
+mod opening;
 mod peer;
 mod pump;
 mod reader;
@@ -19,9 +25,11 @@ mod rope;
 mod send;
 mod settings;
 mod stream;
+mod transport;
 mod writer;
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -29,6 +37,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub(crate) use self::driver::{Driver, Role};
 pub(crate) use self::inbox::Inbox;
 pub(crate) use self::mux::Mux;
+pub(crate) use self::opening::{Key, Opening};
 pub use self::peer::Peer;
 pub(crate) use self::peer::Security;
 pub(crate) use self::pump::{Pump, SLICE_NANOS};
@@ -37,11 +46,12 @@ pub(crate) use self::rope::{Pieces, Rope};
 pub(crate) use self::send::{Outgoing, Sent};
 pub(crate) use self::settings::Settings;
 pub(crate) use self::stream::{Failure, Fate, Label, Stream};
-use crate::Status;
+pub(crate) use self::transport::{Transport, Wire};
 use crate::error::Size;
 use crate::message::Encode;
 use crate::sync::lock;
 use crate::wire::{FEATURE_ZSTD, Hello, MAX_INLINE};
+use crate::{Metadata, Status};
 
 /// A socket, or something that behaves like one.
 pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -93,26 +103,55 @@ impl Side {
 pub(crate) struct Conn {
     mux: Mutex<Mux>,
     pub(crate) side: Side,
+    pub(crate) wire: Wire,
     pub(crate) peer: Peer,
     max_received: usize,
     max_sent: usize,
     /// A batch counts as one message, so it has to fit the limit for one, and well within a window.
     max_batch: usize,
-    compress: bool,
+    compress: AtomicBool,
 }
 
 impl Conn {
+    /// A native connection, whose peer has sent this preface.
     pub(crate) fn new(side: Side, peer: Peer, settings: &Settings, theirs: &Hello) -> Self {
-        let ours = settings.hello(side);
+        let compress = settings.compress && theirs.features & FEATURE_ZSTD != 0;
+        Conn::on(Wire::Native, side, peer, &settings.hello(side), theirs, compress)
+    }
+
+    fn on(
+        wire: Wire,
+        side: Side,
+        peer: Peer,
+        ours: &Hello,
+        theirs: &Hello,
+        compress: bool,
+    ) -> Self {
         Conn {
-            mux: Mutex::new(Mux::new(side, &ours, theirs)),
+            mux: Mutex::new(Mux::new(wire, side, ours, theirs)),
             side,
+            wire,
             peer,
             max_received: ours.max_message as usize,
             max_sent: theirs.max_message as usize,
             max_batch: MAX_INLINE.min(theirs.max_message.min(theirs.stream_window / 4) as usize),
-            compress: settings.compress && theirs.features & FEATURE_ZSTD != 0,
+            compress: compress.into(),
         }
+    }
+
+    /// In gRPC each call says what it can read. One that cannot ends compression for them all.
+    #[cfg(feature = "grpc")]
+    fn stop_compressing(&self) {
+        self.compress.store(false, Relaxed);
+    }
+
+    /// Whether reply metadata may cross this connection.
+    pub(crate) fn check_reply(&self, metadata: &Metadata) -> Result<(), Status> {
+        #[cfg(feature = "grpc")]
+        if self.wire == Wire::Grpc {
+            grpc::check_reply(metadata)?;
+        }
+        metadata.check()
     }
 
     /// Changes the mux, and wakes the driver if that gave it work.
@@ -149,11 +188,11 @@ impl Conn {
         if size > self.max_sent {
             return Err(self.side.other().too_large(size, self.max_sent));
         }
-        let compress = self.compress && size >= compress::MIN_SIZE;
+        let compress = size >= compress::MIN_SIZE && self.compress.load(Relaxed);
         if size <= MAX_INLINE && !compress {
             return Ok(Outgoing::Small(message, size));
         }
-        Ok(Outgoing::encode(message, size, compress))
+        Ok(Outgoing::encode(message, size, compress.then_some(self.wire)))
     }
 
     /// Decodes the next message of `inbox`, if it has one.
@@ -166,7 +205,7 @@ impl Conn {
             inbox::Message::Packed(bytes) => M::decode(inbox::Slice(bytes)),
             inbox::Message::Whole { bytes, compressed: false } => M::decode(bytes),
             inbox::Message::Whole { bytes, compressed: true } => {
-                match compress::inflate(&bytes, self.side, self.max_received) {
+                match compress::inflate(self.wire, &bytes, self.side, self.max_received) {
                     Ok(bytes) => M::decode(bytes),
                     Err(status) => return Some(Err(status)),
                 }

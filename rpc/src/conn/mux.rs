@@ -12,12 +12,13 @@ use tokio::time::Instant;
 use super::credit::{Credit, Window, cost};
 use super::send::Outbox;
 use super::stream::over;
-use super::{Failure, Fate, Label, Side, Stream};
+use super::{Failure, Fate, Label, Side, Stream, Wire};
 use crate::sync::register;
 use crate::wire::{End, Flags, FrameKind, GoAway, Hello, Open};
 use crate::{Code, Status};
 
 pub(crate) struct Mux {
+    pub(super) wire: Wire,
     pub(super) side: Side,
     pub(super) streams: HashMap<u32, Stream>,
     /// The newest stream, and the newest that a client has begun to write to the socket.
@@ -26,6 +27,9 @@ pub(crate) struct Mux {
     /// No later than any stream's deadline.
     pub(super) next_deadline: Option<Instant>,
 
+    /// The headers of a gRPC client's calls that have no HTTP/2 stream yet.
+    #[cfg(feature = "grpc")]
+    pub(crate) requests: VecDeque<(u32, http::HeaderMap)>,
     pub(super) out: Outbox,
     /// Streams whose parked message can go, and those that wait for the connection's credit.
     pub(super) sendable: VecDeque<u32>,
@@ -54,13 +58,16 @@ pub(crate) struct Mux {
 }
 
 impl Mux {
-    pub(super) fn new(side: Side, ours: &Hello, theirs: &Hello) -> Self {
+    pub(super) fn new(wire: Wire, side: Side, ours: &Hello, theirs: &Hello) -> Self {
         Mux {
+            wire,
             side,
             streams: HashMap::default(),
             last_opened: 0,
             last_written: 0,
             next_deadline: None,
+            #[cfg(feature = "grpc")]
+            requests: VecDeque::new(),
             out: Outbox::default(),
             sendable: VecDeque::new(),
             starved: Vec::new(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use spanwire_trace::keys;
 use spanwire_trace::transport::SharedAttributes;
 
+use super::Wire;
 use crate::Address;
 
 /// The other end of a connection.
@@ -29,16 +30,18 @@ pub(crate) struct Security {
 impl Peer {
     /// `dialled` is the name by which a client knows its server.
     pub(crate) fn new(
+        wire: Wire,
         address: Address,
         dialled: Option<&str>,
         service: &str,
         security: Security,
     ) -> Self {
         let service = shorten(service).to_owned();
-        let mut attributes = SharedAttributes::default()
-            .with(keys::RPC_SYSTEM, "spanwire")
-            .with(keys::PEER_SERVICE, &*service)
-            .with(keys::ENCRYPTED, security.encrypted);
+        let mut attributes = SharedAttributes::default().with(keys::RPC_SYSTEM, wire.name());
+        if !service.is_empty() {
+            attributes = attributes.with(keys::PEER_SERVICE, &*service);
+        }
+        attributes = attributes.with(keys::ENCRYPTED, security.encrypted);
         attributes = match &address {
             Address::Tcp(socket) => attributes
                 .with(keys::PEER_ADDRESS, socket.ip().to_canonical().to_string())
@@ -59,7 +62,8 @@ impl Peer {
         &self.0.address
     }
 
-    /// The service name that it gave. Nothing verifies this: authorise by [`identity`].
+    /// The service name that it gave, which over gRPC is empty. Nothing verifies this: authorise by
+    /// [`identity`].
     ///
     /// [`identity`]: Self::identity
     pub fn service(&self) -> &str {

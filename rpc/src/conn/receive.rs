@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 
 use super::buffer::Buffer;
 use super::credit::cost;
-use super::stream::{Arriving, over};
+use super::stream::over;
 use super::{Failure, Fate, Inbox, Mux, Role, Side, Stream, compress};
 use crate::routing::Redirect;
 use crate::sync::register;
@@ -35,8 +35,8 @@ impl Mux {
                     if flags.has(Flags::BATCH) {
                         payload = stream.inbox.push_batch(frame.body)?;
                     } else {
-                        stream.inbox.push(frame.body, flags.has(Flags::ZSTD));
-                        if flags.has(Flags::ZSTD) {
+                        stream.inbox.push(frame.body, flags.has(Flags::COMPRESSED));
+                        if flags.has(Flags::COMPRESSED) {
                             self.reserve_inflation(id, frame.body);
                         }
                     }
@@ -49,8 +49,7 @@ impl Mux {
                     return Err(ConnectionError::Malformed("BEGIN frame"));
                 }
                 if let Some(stream) = self.admit(id, size, flags)? {
-                    let buffer = Some(Buffer::with_capacity(size));
-                    stream.arriving = Some(Box::new(Arriving { buffer, size, flags }));
+                    stream.expect(size, flags);
                 }
             }
             (FrameKind::Metadata, Side::Client) => {
@@ -58,11 +57,8 @@ impl Mux {
             }
             (FrameKind::End, _) => self.end(id, frame.fields("END frame")?)?,
             (FrameKind::Cancel, Side::Server) => {
-                let status = match Code::from_number(frame.fields::<End>("CANCEL frame")?.code) {
-                    Code::DeadlineExceeded => Status::deadline_exceeded("the deadline passed"),
-                    _ => Status::cancelled("the client cancelled the call"),
-                };
-                self.fail(id, status.into());
+                let code = Code::from_number(frame.fields::<End>("CANCEL frame")?.code);
+                self.cancelled(id, code == Code::DeadlineExceeded);
             }
             (FrameKind::Metadata | FrameKind::Cancel, _) => {
                 return Err(ConnectionError::OutOfTurn("a frame that only this end may send"));
@@ -89,11 +85,7 @@ impl Mux {
         if charged {
             self.window.charge(cost(size))?;
         }
-        if size > self.max_message {
-            self.stop(id, self.side.too_large(size, self.max_message));
-        } else if self.buffered() + size > self.budget {
-            self.turn_away(id);
-        }
+        self.screen(id, size);
         let side = self.side;
         let Some(stream) = self.streams.get_mut(&id).filter(|stream| !stream.is_over(side)) else {
             if let Some(grant) = charged.then(|| self.window.release(cost(size))).flatten() {
@@ -114,13 +106,51 @@ impl Mux {
         Ok(Some(stream))
     }
 
+    /// Fails the stream if a message of this size is too large, or has no room.
+    #[inline]
+    fn screen(&mut self, id: u32, size: usize) {
+        if size > self.max_message {
+            self.stop(id, self.side.too_large(size, self.max_message));
+        } else if self.buffered() + size > self.budget {
+            self.turn_away(id);
+        }
+    }
+
+    /// Takes a message whose flow control is HTTP/2's. Unless it is `whole`, fragments follow.
+    #[cfg(feature = "grpc")]
+    pub(super) fn take_in(&mut self, id: u32, size: usize, whole: Option<&[u8]>, flags: Flags) {
+        self.screen(id, size);
+        let side = self.side;
+        let Some(stream) = self.streams.get_mut(&id).filter(|stream| !stream.is_over(side)) else {
+            return;
+        };
+        stream.held += size;
+        self.held += size;
+        let Some(message) = whole else { return stream.expect(size, flags) };
+        stream.inbox.push(message, flags.has(Flags::COMPRESSED));
+        if flags.has(Flags::COMPRESSED) {
+            self.reserve_inflation(id, message);
+        }
+        self.delivered(id, size, size, flags);
+    }
+
+    /// Fails a server's stream whose client has given up, of its own will or because it was `late`.
+    pub(super) fn cancelled(&mut self, id: u32, late: bool) {
+        let status = match late {
+            true => Status::deadline_exceeded("the deadline passed"),
+            false => Status::cancelled("the client cancelled the call"),
+        };
+        self.fail(id, status.into());
+    }
+
     /// Counts the memory that a compressed message will take. A call inflates one at a time, so
     /// it needs room only for its largest.
     #[cold]
     fn reserve_inflation(&mut self, id: u32, packed: &[u8]) {
         let Some(stream) = self.streams.get_mut(&id) else { return };
         // One that is too large is refused without being inflated.
-        let size = compress::declared_size(packed).filter(|&size| size <= self.max_message);
+        let size =
+            compress::declared_size(self.wire, packed).filter(|&size| size <= self.max_message);
         let more = size.unwrap_or(0).saturating_sub(stream.inflation as usize);
         stream.inflation += more as u32;
         stream.held_by_inbox += more;
@@ -199,7 +229,7 @@ impl Mux {
             return;
         };
         if let Some(whole) = stream.arriving.take_if(|arriving| arriving.size == buffer.0.len()) {
-            let (bytes, compressed) = (buffer.freeze(), whole.flags.has(Flags::ZSTD));
+            let (bytes, compressed) = (buffer.freeze(), whole.flags.has(Flags::COMPRESSED));
             let packed = compressed.then(|| bytes.clone());
             stream.inbox.push_whole(bytes, compressed);
             if let Some(packed) = packed {
@@ -211,7 +241,7 @@ impl Mux {
         }
     }
 
-    fn metadata(&mut self, id: u32, more: Pairs, flags: Flags) {
+    pub(super) fn metadata(&mut self, id: u32, more: Pairs, flags: Flags) {
         let Some(stream) = self.streams.get_mut(&id).filter(|s| !s.is_over(Side::Client)) else {
             return;
         };
@@ -225,7 +255,7 @@ impl Mux {
         }
     }
 
-    fn end(&mut self, id: u32, end: End) -> Result<(), ConnectionError> {
+    pub(super) fn end(&mut self, id: u32, end: End) -> Result<(), ConnectionError> {
         let side = self.side;
         if end.code != 0 && side == Side::Client {
             let generation = end.generation;
@@ -234,7 +264,7 @@ impl Mux {
             let fate = if end.not_run { Fate::Refused { redirect } } else { Fate::Answered };
             self.fail(id, Failure { status: end.into_status(), fate });
         } else if end.code != 0 {
-            self.fail(id, Status::cancelled("the client cancelled the call").into());
+            self.cancelled(id, false);
         } else if let Some(stream) = self.streams.get_mut(&id).filter(|s| !s.is_over(side)) {
             if stream.arriving.is_some() {
                 return Err(ConnectionError::OutOfTurn("a clean end inside a message"));

@@ -6,6 +6,7 @@
 #![expect(unsafe_code, reason = "prost encodes into a `BufMut`, which is an unsafe trait")]
 
 use std::collections::VecDeque;
+use std::io::IoSlice;
 
 use bytes::buf::UninitSlice;
 use bytes::{Buf, BufMut, Bytes};
@@ -138,6 +139,7 @@ unsafe impl BufMut for Rope {
 }
 
 /// An encoded message, to be sent from its front.
+#[derive(Default)]
 pub(crate) struct Pieces {
     pieces: VecDeque<Bytes>,
     len: usize,
@@ -187,6 +189,31 @@ impl Encode for Pieces {
 
     fn write(&self, rope: &mut Rope) {
         self.pieces.iter().for_each(|piece| rope.append(piece.clone()));
+    }
+}
+
+impl Buf for Pieces {
+    fn remaining(&self) -> usize {
+        self.len
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.pieces.iter().find(|piece| !piece.is_empty()).map_or(&[], |piece| piece)
+    }
+
+    fn chunks_vectored<'a>(&'a self, parts: &mut [IoSlice<'a>]) -> usize {
+        let pieces = self.pieces.iter().filter(|piece| !piece.is_empty());
+        parts.iter_mut().zip(pieces).map(|(part, piece)| *part = IoSlice::new(piece)).count()
+    }
+
+    fn advance(&mut self, mut count: usize) {
+        self.len -= count;
+        while let Some(front) = self.pieces.pop_front_if(|front| front.len() <= count) {
+            count -= front.len();
+        }
+        if let Some(front) = self.pieces.front_mut() {
+            front.advance(count);
+        }
     }
 }
 

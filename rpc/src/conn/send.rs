@@ -10,7 +10,7 @@ use bytes::BufMut;
 use super::credit::cost;
 use super::stream::{Parked, over};
 use super::writer::Writer;
-use super::{Mux, Pieces, Rope, buffer, compress};
+use super::{Mux, Pieces, Rope, Wire, buffer, compress};
 use crate::message::Encode;
 use crate::sync::register;
 use crate::wire::{End, Flags, FrameKind, Head, MAX_FRAGMENT, MAX_INLINE, Pairs};
@@ -42,9 +42,14 @@ impl<'a> Outgoing<'a> {
         Outgoing::Batch { messages, payload }
     }
 
-    pub(super) fn encode(message: &dyn Encode, size: usize, compress: bool) -> Outgoing<'static> {
+    /// With a wire, it is compressed as that wire does.
+    pub(super) fn encode(
+        message: &dyn Encode,
+        size: usize,
+        compress: Option<Wire>,
+    ) -> Outgoing<'static> {
         let plain = Pieces::encode(message, size);
-        match compress.then(|| compress::deflate(&plain.join())).flatten() {
+        match compress.and_then(|wire| compress::deflate(wire, &plain.join())) {
             Some(packed) => Outgoing::Encoded { pieces: packed.into(), compressed: true },
             None => Outgoing::Encoded { pieces: plain, compressed: false },
         }
@@ -113,6 +118,13 @@ impl Outbox {
         self.frame(stream, kind, flags, |out| out.put_slice(body));
     }
 
+    /// Moves all frames to the empty `taker`.
+    #[cfg(feature = "grpc")]
+    pub(super) fn hand_over(&mut self, taker: &mut Rope) {
+        self.messages = 0;
+        std::mem::swap(&mut self.bytes, taker);
+    }
+
     pub(super) fn shrink(&mut self) {
         self.bytes.shrink();
     }
@@ -140,7 +152,7 @@ impl Mux {
                 Flags::NONE.with(Flags::BATCH, messages.len() > *payload),
             ),
             Outgoing::Encoded { pieces, compressed } => {
-                (pieces.len(), pieces.len(), Flags::NONE.with(Flags::ZSTD, *compressed))
+                (pieces.len(), pieces.len(), Flags::NONE.with(Flags::COMPRESSED, *compressed))
             }
         };
         // A handler that replies is done with its request, whose room the reply may need.

@@ -156,6 +156,12 @@ impl Stream {
         self.started || self.is_over(Side::Client)
     }
 
+    /// Makes room for a message that comes in fragments.
+    pub(super) fn expect(&mut self, size: usize, flags: Flags) {
+        let buffer = Some(Buffer::with_capacity(size));
+        self.arriving = Some(Box::new(Arriving { buffer, size, flags }));
+    }
+
     /// Stops counting what the call has taken. Returns how much that was.
     #[inline]
     pub(super) fn forget_taken(&mut self) -> usize {

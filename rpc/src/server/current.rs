@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use crate::conn::Key;
 use crate::sync::{OnDrop, lock};
 use crate::{Metadata, Peer};
 
@@ -41,9 +42,6 @@ struct Added {
     extensions: Vec<Box<dyn Any + Send>>,
     reply_metadata: Metadata,
 }
-
-/// The hash of a call's key, and the generation by which its client routed it.
-pub(super) type Key = Option<(u64, u64)>;
 
 impl ServerCall {
     #[inline]
@@ -112,14 +110,21 @@ impl ServerCall {
         lock(self.added()).reply_metadata.append(key, value);
     }
 
+    /// Adds an entry that is sent when the call ends, whenever it was added: a trailer in gRPC.
+    pub fn reply_trailer(&self, key: &str, value: impl Into<Vec<u8>>) {
+        lock(self.added()).reply_metadata.push(key, value.into(), true);
+    }
+
     fn added(&self) -> &Mutex<Added> {
         self.0.added.get_or_init(Box::default)
     }
 
+    /// Takes what is due. Trailers are only at the call's `end`.
     #[inline]
-    pub(super) fn take_reply_metadata(&self) -> Metadata {
-        let added = self.0.added.get();
-        added.map(|added| std::mem::take(&mut lock(added).reply_metadata)).unwrap_or_default()
+    pub(super) fn take_reply_metadata(&self, end: bool) -> Metadata {
+        let Some(added) = self.0.added.get() else { return Metadata::new() };
+        let pairs = &mut lock(added).reply_metadata.0;
+        Metadata(pairs.extract_if(.., |pair| end || !pair.trailer).collect())
     }
 
     /// Runs `work` with the call in `slot` as the current one, without touching its count.

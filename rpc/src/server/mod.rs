@@ -5,6 +5,7 @@
 //! - `lane`: runs the queued calls, with `watchdog` relieving a runner that stalls;
 //! - `running`: one call, through middleware and its handler in `routes`, to its reply and span.
 
+mod acceptor;
 mod crowd;
 mod current;
 mod lane;
@@ -23,6 +24,7 @@ use std::time::Duration;
 
 use spanwire_trace::Context;
 
+pub use self::acceptor::Acceptor;
 pub use self::current::{ServerCall, call};
 use self::listener::Listener;
 use self::routes::Router;
@@ -226,8 +228,9 @@ impl Server {
         self
     }
 
-    /// Compresses replies of 512 bytes and more with zstd, for clients that can read them.
-    #[cfg(feature = "zstd")]
+    /// Compresses replies of 512 bytes and more with zstd, or with gzip over gRPC, for clients
+    /// that can read them.
+    #[cfg(any(feature = "zstd", feature = "grpc"))]
     pub fn compress(mut self) -> Self {
         self.settings.compress = true;
         self
@@ -261,6 +264,14 @@ impl Server {
         self.add_builtins();
         let listener = Listener::bind(address.to_string()).await?;
         Ok(BoundServer::new(self, listener))
+    }
+
+    /// Serves connections that the caller accepts, as on a port that it shares with HTTP. It must be
+    /// called within a tokio runtime, and runs no [`alongside`](Self::alongside) tasks.
+    pub fn acceptor(mut self) -> Result<Acceptor, ConfigError> {
+        self.check()?;
+        self.add_builtins();
+        Ok(Acceptor(Shared::new(Arc::new(self))))
     }
 
     /// Serves in memory, for tests, for as long as the channel that this builds is in use.

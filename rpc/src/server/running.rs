@@ -15,7 +15,7 @@ use super::load::is_too_late;
 use super::routes::{Request, Response, Route};
 use super::session::{Job, Session};
 use super::{Server, ServerCall};
-use crate::conn::{Inbox, Mux, Outgoing, Pump, Sent, Side};
+use crate::conn::{Inbox, Mux, Outgoing, Pump, Sent, Side, Wire};
 use crate::message::{Encode, Source};
 use crate::method::Kind;
 use crate::metrics::Timing;
@@ -166,7 +166,7 @@ impl Running {
                     self.end(conn.prepare(&*reply).map(Some), None)
                 }
                 Poll::Ready(Ok(Step::StreamEnded)) => self.end(Ok(None), None),
-                Poll::Ready(Ok(Step::StreamBegan)) => match self.reply_metadata() {
+                Poll::Ready(Ok(Step::StreamBegan)) => match self.reply_metadata(false) {
                     Ok(metadata) => {
                         conn.quietly(|mux| mux.send_metadata(id, metadata, false));
                         continue;
@@ -239,12 +239,12 @@ impl Running {
     }
 
     #[inline]
-    fn reply_metadata(&self) -> Result<Metadata, Status> {
-        let metadata = self.call.as_ref().map(ServerCall::take_reply_metadata).unwrap_or_default();
+    fn reply_metadata(&self, end: bool) -> Result<Metadata, Status> {
+        let metadata = self.call.as_ref().map(|call| call.take_reply_metadata(end));
+        let metadata = metadata.unwrap_or_default();
         if !metadata.is_empty() {
-            metadata
-                .check()
-                .map_err(|bad| Status::internal(format!("the reply's {}", bad.message())))?;
+            let checked = self.session.conn.check_reply(&metadata);
+            checked.map_err(|bad| Status::internal(format!("the reply's {}", bad.message())))?;
         }
         Ok(metadata)
     }
@@ -256,7 +256,7 @@ impl Running {
             // Dropping a handler cancels the calls that it made, and runs the application's code.
             let _ = self.guarded(|phase, _| drop(std::mem::replace(phase, Phase::Done)));
         }
-        let (metadata, reply) = match self.reply_metadata() {
+        let (metadata, reply) = match self.reply_metadata(true) {
             Ok(metadata) => (metadata, reply),
             Err(status) => (Metadata::new(), Err(status)),
         };
@@ -309,7 +309,8 @@ fn dispatch(
     let server = &session.shared.server;
     let handle = move |server: &Server, request: Request| {
         let route = &server.router.routes[route];
-        if route.method.kind.streams_requests() {
+        // gRPC could say this only with the reply's headers, which the handler has yet to set.
+        if route.method.kind.streams_requests() && request.conn.wire == Wire::Native {
             // The client keeps what it has sent, for a retry or a redirect, until it hears this.
             request.conn.update(|mux| mux.send_metadata(request.id, Metadata::new(), false));
         }

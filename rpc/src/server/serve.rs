@@ -18,7 +18,7 @@ use super::signals::Signals;
 use super::{Companion, Server};
 use crate::builtin::Stage;
 use crate::client::jitter;
-use crate::conn::{Conn, Driver, Io, Peer, Registry, Security, Side};
+use crate::conn::{Conn, Driver, Io, Peer, Registry, Security, Side, Transport, Wire};
 use crate::routing::Stopping;
 use crate::spawn::background;
 use crate::sync::{OnDrop, lock};
@@ -89,8 +89,7 @@ impl BoundServer {
                 shared.accept_until(&listener, sleep(shared.server.shutdown_delay)).await;
             }
             drop(listener);
-            shared.drain();
-            timeout(shared.server.shutdown_grace, shared.draining.closed()).await
+            shared.drain().await;
         };
         let hurry = hurry(stopped);
         tokio::select! {
@@ -98,9 +97,8 @@ impl BoundServer {
             _ = drain => {}
             _ = hurry => {}
         }
-        drop(close);
-        let _ = timeout(CANCEL_WAIT, shared.draining.closed()).await;
-        let _ = tokio::task::spawn_blocking(spanwire_trace::flush).await;
+        close.cancel();
+        shared.finish().await;
     }
 }
 
@@ -182,8 +180,8 @@ impl Shared {
                 _ = draining.wait_for(|draining| *draining) => Err(ConnectionError::Closed),
             }
         });
-        let (conn, io) = match greeted.await {
-            Ok((conn, io)) => (Arc::new(conn), io),
+        let (conn, transport) = match greeted.await {
+            Ok((conn, transport)) => (Arc::new(conn), transport),
             Err(error) => return self.report(&address, &error),
         };
         self.connections.insert(&conn);
@@ -193,21 +191,39 @@ impl Shared {
         }
         let admission = Admission::new(Session::new(self.clone(), conn.clone(), draining));
         let age = jitter(self.server.max_connection_age);
-        let mut driver =
-            Driver::new(conn.clone(), io, admission, self.server.settings.keepalive, Some(age));
+        let mut driver = Driver::new(
+            conn.clone(),
+            transport,
+            admission,
+            self.server.settings.keepalive,
+            Some(age),
+        );
         let result = driver.run().await;
         if let Err(error) = &result {
             self.report(&address, error);
         }
-        Box::pin(driver.farewell(&result)).await;
+        driver.farewell(&result).await;
     }
 
-    async fn handshake(&self, io: Io, address: &Address) -> Result<(Conn, Io), ConnectionError> {
+    async fn handshake(
+        &self,
+        io: Io,
+        address: &Address,
+    ) -> Result<(Conn, Transport), ConnectionError> {
         let (mut io, security) = self.secure(io).await?;
         let settings = &self.server.settings;
-        let hello = preface::answer(&mut io, &settings.hello(Side::Server)).await?;
-        let peer = Peer::new(address.clone(), None, &hello.service, security);
-        Ok((Conn::new(Side::Server, peer, settings, &hello), io))
+        match preface::answer(&mut io, &settings.hello(Side::Server)).await {
+            Ok(hello) => {
+                let peer = Peer::new(Wire::Native, address.clone(), None, &hello.service, security);
+                Ok((Conn::new(Side::Server, peer, settings, &hello), Transport::native(io)))
+            }
+            #[cfg(feature = "grpc")]
+            Err(ConnectionError::GrpcClient) => {
+                let peer = Peer::new(Wire::Grpc, address.clone(), None, "", security);
+                crate::conn::grpc::accept(io, peer, settings).await
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn secure(&self, io: Io) -> Result<(Io, Security), ConnectionError> {
@@ -236,19 +252,28 @@ impl Shared {
     }
 
     /// The first step of a shutdown, while calls are still accepted.
-    fn begin_shutdown(&self) {
+    pub(super) fn begin_shutdown(&self) {
         self.server.builtins.health.enter(Stage::Leaving);
     }
 
-    fn drain(&self) {
+    /// Turns clients away, and waits for their calls for as long as the grace allows.
+    pub(super) async fn drain(&self) {
         self.draining.send_replace(true);
         for conn in self.connections.list() {
             conn.update(|mux| mux.drain(SHUTTING_DOWN));
         }
         self.server.builtins.health.enter(Stage::Draining);
+        let _ = timeout(self.server.shutdown_grace, self.draining.closed()).await;
     }
 
-    fn close(&self) {
+    /// Cancels the calls that are left, and writes out the spans.
+    pub(super) async fn finish(&self) {
+        self.close();
+        let _ = timeout(CANCEL_WAIT, self.draining.closed()).await;
+        let _ = tokio::task::spawn_blocking(spanwire_trace::flush).await;
+    }
+
+    pub(super) fn close(&self) {
         self.draining.send_replace(true);
         for conn in self.connections.list() {
             conn.update(|mux| mux.close(Status::unavailable(SHUTTING_DOWN)));

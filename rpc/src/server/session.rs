@@ -4,23 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use prost::Message;
 use spanwire_trace::transport::{CallEnd, Ticks};
 use spanwire_trace::{ActiveSpan, Context, SpanKind};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::ServerCall;
-use super::current::Key;
 use super::lane::Lane;
 use super::load::Backlog;
 use super::routes::Route;
 use super::serve::Shared;
-use crate::conn::{Conn, Label, Mux, Role, SLICE_NANOS, Settings, Side};
+use crate::conn::{Conn, Label, Mux, Opening, Role, SLICE_NANOS, Settings, Side};
 use crate::method::{Kind, Method};
 use crate::metrics::Timing;
-use crate::wire::{End, Extras, Open};
-use crate::{ConnectionError, Metadata, Status};
+use crate::wire::End;
+use crate::{ConnectionError, Status};
 
 /// Stands for every method that the server does not have, by OpenTelemetry's name for that.
 static UNKNOWN: Method = Method::new("_OTHER", Kind::Unary, false);
@@ -180,27 +178,6 @@ impl Admission {
     }
 }
 
-/// Puts a header's rarer parts into the call's context, and returns its metadata and key.
-#[cold]
-fn unpack(
-    extras: &[u8],
-    mut context: Context,
-) -> Result<(Context, Metadata, Key), ConnectionError> {
-    let extras = Extras::decode(extras).map_err(|_| ConnectionError::Malformed("OPEN frame"))?;
-    // Tracing never fails a call: baggage past the limits is left behind.
-    for item in extras.baggage.iter().take(64) {
-        if let Ok(value) = str::from_utf8(&item.value)
-            && let Ok(more) = context.clone().with_baggage(&item.key, value)
-        {
-            context = more;
-        }
-    }
-    if !extras.trace_state.is_empty() {
-        context = context.with_trace_state(&extras.trace_state);
-    }
-    Ok((context, Metadata(extras.metadata), extras.key_hash.map(|hash| (hash, extras.generation))))
-}
-
 impl Role for Admission {
     #[inline]
     fn begin_read(&mut self, mux: &mut Mux) {
@@ -209,24 +186,22 @@ impl Role for Admission {
     }
 
     #[inline]
-    fn open(&mut self, mux: &mut Mux, id: u32, open: Open<'_>) -> Result<(), ConnectionError> {
+    fn open(&mut self, mux: &mut Mux, id: u32, open: impl Opening) -> Result<(), ConnectionError> {
         let server = &*self.session.shared.server;
-        let index = server.router.find(open.method);
+        let index = server.router.find(open.method());
         let route = index.map(|index| &server.router.routes[index]);
         let method = route.map_or(&UNKNOWN, |route| route.method);
-        let mut context = server.context.remote(open.trace, method.name);
-        let (mut metadata, mut key) = (Metadata::new(), None);
-        if !open.extras.is_empty() {
-            (context, metadata, key) = unpack(open.extras, context)?;
-        }
+        let unknown = route.is_none().then(|| server.router.unknown(open.method()));
+        let (timeout, size) = (open.timeout(), open.size());
+        let (mut context, metadata, key) = open.unpack(&server.context, method.name)?;
         let (Some(index), Some(route)) = (index, route) else {
-            self.refuse(mux, id, None, &context, End::of(&server.router.unknown(open.method)));
+            unknown.inspect(|status| self.refuse(mux, id, None, &context, End::of(status)));
             return Ok(());
         };
         let cost = route.cost.nanos();
         let refusal = match metadata.check() {
             Ok(()) => self
-                .overload(mux, cost, open.timeout)
+                .overload(mux, cost, timeout)
                 .map(|status| End { not_run: true, ..End::of(&status) }),
             Err(status) => Some(End::of(&status)),
         };
@@ -234,7 +209,7 @@ impl Role for Admission {
             self.refuse(mux, id, Some(route), &context, end);
             return Ok(());
         }
-        let deadline = open.timeout.and_then(|timeout| self.now.checked_add(timeout));
+        let deadline = timeout.and_then(|timeout| self.now.checked_add(timeout));
         if let Some(deadline) = deadline {
             context = context.with_deadline(deadline.into_std());
         }
@@ -242,7 +217,7 @@ impl Role for Admission {
             context = context.or_new_trace(method.name);
         }
         let label = Label { method, trace_id: context.trace_id(), start: self.arrived };
-        mux.insert(id, label, deadline, open.extras.len());
+        mux.insert(id, label, deadline, size);
         let peer = Some(self.session.conn.peer.clone());
         self.fresh.push(Job {
             session: self.session.clone(),
@@ -251,7 +226,7 @@ impl Role for Admission {
             call: ServerCall::new(method.name, peer, metadata, context.deadline(), key),
             context,
             arrived: self.arrived,
-            timeout: open.timeout,
+            timeout,
             cost,
         });
         Ok(())

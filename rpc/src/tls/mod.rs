@@ -19,6 +19,7 @@ mod reload;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use tokio_rustls::rustls::AlertDescription::NoApplicationProtocol;
 use tokio_rustls::rustls::CertificateError::{BadSignature, UnknownIssuer};
 use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
@@ -29,9 +30,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 pub use self::pem::{Pem, TlsError};
 use self::reload::Reloading;
 use crate::ConnectionError;
-use crate::conn::{Io, Security};
-
-const ALPN: &[u8] = b"spanwire";
+use crate::conn::{Io, Security, Wire};
 
 /// A server's certificate, and which clients it accepts.
 #[derive(Clone)]
@@ -71,7 +70,9 @@ impl ServerTls {
             };
             let config = builder.with_single_cert(chain.certificates()?, key.key()?);
             let mut config = config.map_err(|error| key.mismatch(&chain, error))?;
-            config.alpn_protocols = vec![ALPN.into()];
+            config.alpn_protocols = vec![Wire::Native.alpn()];
+            #[cfg(feature = "grpc")]
+            config.alpn_protocols.push(Wire::Grpc.alpn());
             // Connections are long and few. Without resumption, each one checks a certificate.
             config.session_storage = Arc::new(NoServerSessionStorage {});
             config.send_tls13_tickets = 0;
@@ -140,14 +141,12 @@ impl ClientTls {
                 .with_safe_default_protocol_versions()
                 .map_err(|error| TlsError::new("TLS", error))?
                 .with_root_certificates(trusted.as_ref().map_or_else(system_roots, Pem::roots)?);
-            let mut config = match &identity {
+            Ok(match &identity {
                 None => builder.with_no_client_auth(),
                 Some((chain, key)) => builder
                     .with_client_auth_cert(chain.certificates()?, key.key()?)
                     .map_err(|error| key.mismatch(chain, error))?,
-            };
-            config.alpn_protocols = vec![ALPN.into()];
-            Ok(config)
+            })
         })?;
         Ok(ClientTls { authorities, server_name, config: Arc::new(config) })
     }
@@ -156,12 +155,17 @@ impl ClientTls {
         &self,
         io: Io,
         host: &str,
+        wire: Wire,
     ) -> Result<(Io, Security), ConnectionError> {
         let name = self.server_name.clone().map_or_else(|| server_name(host), Ok);
         let name =
             name.map_err(|error| ConnectionError::Tls(format!("{error}; set `server_name`")))?;
-        let stream =
-            TlsConnector::from(self.config.current()).connect(name, io).await.map_err(failure)?;
+        let connector = TlsConnector::from(self.config.current());
+        let stream = connector.with_alpn(vec![wire.alpn()]).connect(name, io).await;
+        let stream = stream.map_err(|error| match cause(&error) {
+            Some(rustls::Error::AlertReceived(NoApplicationProtocol)) => refused_wire(wire),
+            _ => failure(error),
+        })?;
         let security = security(stream.get_ref().1);
         Ok((Box::new(stream), security))
     }
@@ -212,9 +216,23 @@ fn identity(certificate: &CertificateDer<'_>) -> Option<String> {
     certificate.valid_uri_names().chain(certificate.valid_dns_names()).next().map(Into::into)
 }
 
+fn cause(error: &io::Error) -> Option<&rustls::Error> {
+    error.get_ref()?.downcast_ref()
+}
+
+/// The error for a server that has refused the wire's ALPN name.
+fn refused_wire(wire: Wire) -> ConnectionError {
+    if wire == Wire::Native {
+        let advice = "the server refuses spanwire's wire; if it speaks gRPC, start its address \
+                      with `grpcs://`, and turn on spanwire's `grpc` feature";
+        return ConnectionError::Tls(advice.into());
+    }
+    ConnectionError::NotGrpc("it refuses HTTP/2; a spanwire server needs the `grpc` feature")
+}
+
 /// Tells a handshake that failed from a peer that merely left.
 fn failure(error: io::Error) -> ConnectionError {
-    match error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+    match cause(&error) {
         Some(rustls::Error::InvalidMessage(_)) => ConnectionError::Tls(
             "the peer does not speak TLS; give both ends `tls`, or neither".into(),
         ),

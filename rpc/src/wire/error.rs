@@ -25,6 +25,24 @@ pub enum ConnectionError {
     /// The peer speaks HTTP.
     #[error("the peer speaks HTTP, not spanwire")]
     Http,
+    /// The server speaks gRPC, and was called on the native wire.
+    #[error(
+        "the peer speaks HTTP/2, as gRPC servers do; to call one, start its address with \
+         `grpc://` or `grpcs://`, and turn on spanwire's `grpc` feature"
+    )]
+    GrpcServer,
+    /// The client speaks gRPC, and the server was built without it.
+    #[error("the peer speaks gRPC; to serve that, turn on spanwire's `grpc` feature")]
+    GrpcClient,
+    /// The server does not speak gRPC.
+    #[error("the peer does not speak gRPC: {0}")]
+    NotGrpc(&'static str),
+    /// The peer broke the rules of HTTP/2.
+    #[error("HTTP/2 failed: {0}")]
+    Http2(String),
+    /// A gRPC client starts and resets calls faster than any has reason to.
+    #[error("the peer started and reset over {0} calls within a second")]
+    TooManyResets(usize),
     /// The peer speaks TLS, and this end does not.
     #[error("the peer speaks TLS and this end does not; give both ends `tls`, or neither")]
     UnexpectedTls,

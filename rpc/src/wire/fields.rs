@@ -35,6 +35,9 @@ pub(crate) struct Pair {
     pub(crate) key: String,
     #[prost(bytes = "vec", tag = "2")]
     pub(crate) value: Vec<u8>,
+    /// In a reply, whether it belongs to the end of the call.
+    #[prost(bool, tag = "3")]
+    pub(crate) trailer: bool,
 }
 
 /// The body of a `METADATA` frame.

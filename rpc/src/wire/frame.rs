@@ -50,8 +50,8 @@ impl Flags {
     pub(crate) const LAST: Flags = Flags(1);
     /// The message spends no credit.
     pub(crate) const FREE: Flags = Flags(2);
-    /// The message is compressed with zstd.
-    pub(crate) const ZSTD: Flags = Flags(4);
+    /// The message is compressed: with zstd on the native wire.
+    pub(crate) const COMPRESSED: Flags = Flags(4);
     /// The body is several small messages, each after its length.
     pub(crate) const BATCH: Flags = Flags(8);
 
@@ -79,6 +79,16 @@ impl Head {
     pub(crate) const SIZE: usize = 10;
 
     #[inline]
+    pub(crate) fn from_bytes([a, b, c, d, e, f, g, h, kind, flags]: [u8; Head::SIZE]) -> Self {
+        Head {
+            length: u32::from_le_bytes([a, b, c, d]) as usize,
+            stream: u32::from_le_bytes([e, f, g, h]),
+            kind: FrameKind::from_byte(kind),
+            flags: Flags(flags),
+        }
+    }
+
+    #[inline]
     pub(crate) fn to_bytes(self) -> [u8; Head::SIZE] {
         let [a, b, c, d] = (self.length as u32).to_le_bytes();
         let [e, f, g, h] = self.stream.to_le_bytes();
@@ -104,15 +114,10 @@ impl<'a> Frame<'a> {
     /// Reads the frame that `bytes` starts with.
     #[inline]
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Parsed<'a>, ConnectionError> {
-        let Some((&[a, b, c, d, e, f, g, h, kind, flags], rest)) = bytes.split_first_chunk() else {
+        let Some((&head, rest)) = bytes.split_first_chunk() else {
             return Ok(Parsed::Needs(Head::SIZE));
         };
-        let head = Head {
-            length: u32::from_le_bytes([a, b, c, d]) as usize,
-            stream: u32::from_le_bytes([e, f, g, h]),
-            kind: FrameKind::from_byte(kind),
-            flags: Flags(flags),
-        };
+        let head = Head::from_bytes(head);
         let (limit, body) = match head.kind {
             FrameKind::Fragment => (MAX_FRAGMENT, 0),
             _ => (MAX_FRAME, head.length),

@@ -29,7 +29,7 @@ impl Directory {
 
     fn client(&self, refresh: Duration) -> LabClient {
         let Directory(answer, asked) = self.clone();
-        let channel = Channel::builder("lab").refresh(refresh).resolver(move || {
+        let channel = builder("lab").refresh(refresh).resolver(move || {
             asked.add();
             let answer = answer.lock().unwrap().clone();
             async { answer.ok_or_else(|| io::Error::other("the directory is down")) }
@@ -114,7 +114,7 @@ async fn a_key_does_not_stray_while_its_server_is_connecting() {
     let (_test, early) = (begin(), serve(numbered(0)).await);
     let late = server(numbered(1)).bind("127.0.0.1:0").await.unwrap();
     let both = format!("{}, {}", early.address, late.address());
-    let client: LabClient = spanwire::connect(&both).unwrap();
+    let client: LabClient = connect(&both).unwrap();
     let first = tokio::spawn(owners(client.clone()));
     assert_eq!(client.one(note(0)).await, Ok(note(0)));
     tokio::spawn(late.serve_until(pending::<()>()));
@@ -127,7 +127,7 @@ async fn a_key_waits_only_briefly_for_a_server_that_does_not_answer() {
     let (_test, served) = (begin(), serve(numbered(1)).await);
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let both = format!("{}, {}", served.address, silent.local_addr().unwrap());
-    let client: LabClient = Channel::builder(&both).connect_timeout(HOUR).connect().unwrap();
+    let client: LabClient = builder(&both).connect_timeout(HOUR).connect().unwrap();
     assert_eq!(owners(client).await, [1; 30]);
 }
 
@@ -202,7 +202,7 @@ async fn of_a_names_two_addresses_the_live_one_is_used_at_once_in_either_order()
     let silent = raw::RawServer::new();
     for pair in [[live, &v6], [&v6, live], [&silent.address, live]] {
         let addresses = pair.map(address).to_vec();
-        let channel = Channel::builder("lab").connect_timeout(HOUR).max_attempts(1);
+        let channel = builder("lab").connect_timeout(HOUR).max_attempts(1);
         let channel = channel.resolver(move || std::future::ready(Ok(addresses.clone())));
         channel.connect::<LabClient>().unwrap().one(note(0)).await.unwrap();
     }
@@ -214,7 +214,7 @@ async fn both_ends_look_up_a_dns_name() {
     let _test = begin();
     let served = start_at(server(lab()), "localhost:0").await.unwrap();
     let port = served.address.rsplit_once(':').unwrap().1;
-    let client: LabClient = spanwire::connect(&format!(" LocalHost:{port}\n")).unwrap();
+    let client: LabClient = connect(&format!(" LocalHost:{port}\n")).unwrap();
     assert_eq!(client.one(note(1)).await, Ok(note(1)));
 }
 
@@ -230,8 +230,8 @@ async fn a_resolver_that_fails_hangs_or_panics_is_named_and_an_idle_one_is_not_a
     directory.set(None);
     sleep(SECOND).await;
     assert_has(&problem(client).await, &format!("{start} the directory is down"));
-    let hangs = Channel::builder("lab").resolver(pending).connect().unwrap();
+    let hangs = builder("lab").resolver(pending).connect().unwrap();
     assert_has(&problem(hangs).await, &format!("{start} no answer within 5s"));
-    let panics = Channel::builder("lab").resolver(async || panic!("on purpose"));
+    let panics = builder("lab").resolver(async || panic!("on purpose"));
     assert_has(&problem(panics.connect().unwrap()).await, "the resolver panicked");
 }

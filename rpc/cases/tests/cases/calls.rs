@@ -25,9 +25,9 @@ impl shop::Payments for Bank {
 async fn a_call_made_by_a_handler_joins_its_trace() {
     let test = begin();
     let bank = start(Server::new().service(shop::PaymentsServer::new(Bank))).await;
-    let shop = Shop(spanwire::connect(&bank.address).unwrap());
+    let shop = Shop(connect(&bank.address).unwrap());
     let shop = start(Server::new().service(shop::CheckoutServer::new(shop))).await;
-    let client: shop::CheckoutClient = spanwire::connect(&shop.address).unwrap();
+    let client: shop::CheckoutClient = connect(&shop.address).unwrap();
     assert_eq!(client.place_order(shop::Order { cents: 6 }).await.unwrap().id, 7);
     assert_eq!(
         test.tree().await,
@@ -56,8 +56,10 @@ async fn spans_say_who_how_much_and_how_it_ended_and_hold_no_payload() {
             keys::ENCRYPTED,
         ];
         let values = keys.map(|key| attribute(span, key)).join(" ");
-        assert_eq!(values, "spanwire lab.Lab/One OK 10 300 127.0.0.1 false");
-        assert_eq!(attribute(span, keys::PEER_SERVICE), trace::service_name());
+        let (wire, peer) =
+            if over_grpc() { ("grpc", "-") } else { ("spanwire", trace::service_name()) };
+        assert_eq!(values, format!("{wire} lab.Lab/One OK 10 300 127.0.0.1 false"));
+        assert_eq!(attribute(span, keys::PEER_SERVICE), peer);
         assert!(!format!("{span:?}").contains("secret"));
     }
     assert_eq!(format!("127.0.0.1:{}", attribute(client, keys::PEER_PORT)), served.address);
@@ -122,7 +124,7 @@ async fn every_code_arrives_with_the_same_text() {
 async fn details_follow_a_status_up_the_tree_unless_they_are_too_large() {
     let _test = begin();
     let fail = async |asked: Note| Err(Status::not_found("gone").with_detail(&asked));
-    let client = spanwire::local(relay(spanwire::local(lab().on_one(fail))));
+    let client = local(relay(local(lab().on_one(fail))));
     let status = client.one(note(7)).await.unwrap_err();
     assert_eq!((status.detail(), status.detail::<Timestamp>()), (Some(note(7)), None));
     assert_eq!(
@@ -164,34 +166,37 @@ client lab.Lab/One error: the handler panicked
 #[tokio::test]
 async fn metadata_goes_both_ways_and_no_further() {
     let _test = begin();
-    let back = spanwire::local(lab().on_one(async |request| {
+    let back = local(lab().on_one(async |request| {
         assert!(spanwire::call().metadata().is_empty());
         spanwire::call().reply_metadata("from", "back");
         if request.n == 0 { Ok(request) } else { Err(Status::aborted("no")) }
     }));
-    let front = spanwire::local(lab().on_one(move |request| {
+    let front = local(lab().on_one(move |request| {
         let call = spanwire::call();
         call.metadata().iter().for_each(|(key, value)| call.reply_metadata(key, value));
         back.one(request)
     }));
-    let call = |n| front.one(note(n)).metadata("Tag", "a").metadata("tag", [0xff, 0]);
+    let call = |n| front.one(note(n)).metadata("Tag-bin", "a").metadata("tag-bin", [0xff, 0]);
     let (_, replied) = call(0).with_metadata().await.unwrap();
-    assert_eq!(replied.iter().collect::<Vec<_>>(), [("tag", &b"a"[..]), ("tag", &[0xff, 0])]);
-    assert_eq!(replied.get("TAG"), Some("a"));
-    assert_eq!(*call(1).await.unwrap_err().metadata(), replied);
+    assert_eq!(
+        replied.iter().collect::<Vec<_>>(),
+        [("tag-bin", &b"a"[..]), ("tag-bin", &[0xff, 0])]
+    );
+    assert_eq!(replied.get("TAG-BIN"), Some("a"));
+    assert!(call(1).await.unwrap_err().metadata().iter().eq(replied.iter()));
 }
 
 #[tokio::test]
 async fn bad_metadata_fails_its_call_and_is_named() {
     let _test = begin();
-    let client = spanwire::local(lab().on_one(async |request| {
-        spanwire::call().reply_metadata("a", vec![0; request.n as usize]);
+    let client = local(lab().on_one(async |request| {
+        spanwire::call().reply_metadata("a", vec![b'a'; request.n as usize]);
         Ok(request)
     }));
     let most = 16 * KIB - 33;
-    client.one(note(most as u64)).metadata("a", vec![0; most]).await.unwrap();
+    client.one(note(most as u64)).metadata("a", vec![b'a'; most]).await.unwrap();
     assert_eq!(
-        error(client.one(note(0)).metadata("a", vec![0; most + 1]).await),
+        error(client.one(note(0)).metadata("a", vec![b'a'; most + 1]).await),
         "RESOURCE_EXHAUSTED: metadata of 16.1 KiB exceeds the 16 KiB limit; \
          put large values in the message"
     );
@@ -209,7 +214,7 @@ async fn a_handler_knows_its_call_across_awaits_and_a_spawned_task_does_not() {
         let call = spanwire::call();
         let peer = call.peer().unwrap();
         assert!(peer.address().to_string().starts_with("127.0.0.1:"));
-        assert_eq!(peer.service(), trace::service_name());
+        assert_eq!(peer.service(), if over_grpc() { "" } else { trace::service_name() });
         assert_eq!((peer.identity(), peer.is_encrypted()), (None, false));
         Ok(text(call.method()))
     }))
@@ -221,8 +226,8 @@ async fn a_handler_knows_its_call_across_awaits_and_a_spawned_task_does_not() {
 #[tokio::test]
 async fn an_untraced_hop_records_nothing_and_passes_the_trace_on() {
     let test = begin();
-    let middle = server(relay(spanwire::local(lab()))).untraced();
-    let client: LabClient = middle.local().unwrap().untraced().connect().unwrap();
+    let middle = server(relay(local(lab()))).untraced();
+    let client: LabClient = middle.local().map(on_wire).unwrap().untraced().connect().unwrap();
     trace::span("root").scope(async { client.one(note(0)).await }).await.unwrap();
     assert_eq!(test.tree().await, "internal root\n  client lab.Lab/One\n    server lab.Lab/One");
 }

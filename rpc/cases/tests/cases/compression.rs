@@ -29,8 +29,8 @@ async fn each_end_compresses_what_gains_from_it_if_it_was_told_to() {
         for client_compresses in [true, false] {
             let test = begin();
             let channel = match client_compresses {
-                true => server(lab()).local().unwrap().compress(),
-                false => server(lab()).compress().local().unwrap(),
+                true => server(lab()).local().map(on_wire).unwrap().compress(),
+                false => server(lab()).compress().local().map(on_wire).unwrap(),
             };
             let client: LabClient = channel.connect().unwrap();
             assert!(client.one(request.clone()).await == Ok(request.clone()));
@@ -84,7 +84,7 @@ async fn requests_count_against_the_servers_buffers_at_their_inflated_size() {
         let (_test, [entered, release]) = (begin(), Count::many());
         // One connection may fill half of this.
         let server = server(held(entered, release)).max_message_size(MIB).max_buffered(6 * MIB);
-        let channel = server.local().unwrap().compress().max_attempts(1);
+        let channel = server.local().map(on_wire).unwrap().compress().max_attempts(1);
         let client: LabClient = channel.connect().unwrap();
         let running = [(); 3].map(|()| tokio::spawn(client.one(request.clone())));
         entered.reaches(3).await;
@@ -103,7 +103,7 @@ async fn requests_count_against_the_servers_buffers_at_their_inflated_size() {
 #[tokio::test]
 async fn a_stream_needs_room_for_only_one_inflated_message() {
     let (_test, server) = (begin(), server(lab()).max_message_size(MIB).max_buffered(3 * MIB));
-    let client: LabClient = server.local().unwrap().compress().connect().unwrap();
+    let client: LabClient = server.local().map(on_wire).unwrap().compress().connect().unwrap();
     let zeros = Note { data: vec![0; 900 * KIB].into(), ..note(0) };
     assert_eq!(client.up(stream::repeat(zeros).take(20)).await, Ok(note(20 * 900 * KIB as u64)));
 }

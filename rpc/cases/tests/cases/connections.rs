@@ -6,7 +6,7 @@ use crate::support::*;
 #[tokio::test]
 async fn one_client_sees_its_server_down_then_up_then_restarted() {
     let (_test, port) = (begin(), Port::new());
-    let client: LabClient = spanwire::connect(&port.address).unwrap();
+    let client: LabClient = connect(&port.address).unwrap();
     let refused = error(client.one(note(0)).await).to_lowercase();
     assert_has(
         &refused,
@@ -24,7 +24,7 @@ async fn one_client_sees_its_server_down_then_up_then_restarted() {
 async fn three_servers_that_were_down_leave_no_stale_errors() {
     let (_test, ports) = (begin(), [Port::new(), Port::new(), Port::new()]);
     let addresses = ports.each_ref().map(|port| &*port.address).join(",");
-    let client: LabClient = spanwire::connect(&addresses).unwrap();
+    let client: LabClient = connect(&addresses).unwrap();
     for _ in 0..3 {
         assert_eq!(code(client.one(note(0)).await), Code::Unavailable);
     }
@@ -36,7 +36,7 @@ async fn three_servers_that_were_down_leave_no_stale_errors() {
 #[tokio::test]
 async fn a_patient_call_waits_for_its_server_until_the_deadline() {
     let (_test, port) = (begin(), Port::new());
-    let client: LabClient = spanwire::connect(&port.address).unwrap();
+    let client: LabClient = connect(&port.address).unwrap();
     let patient = tokio::spawn(client.one(note(1)).wait_for_ready());
     assert_eq!(code(client.one(note(0)).await), Code::Unavailable);
     assert_eq!(
@@ -79,7 +79,7 @@ async fn a_server_cancels_the_calls_of_a_client_that_has_vanished() {
 #[tokio::test(start_paused = true)]
 async fn keepalive_and_the_age_limit_leave_a_quiet_call_alone() {
     let _test = begin();
-    let client = spanwire::local(lab().on_one(async |request| Ok((sleep(HOUR).await, request).1)));
+    let client = local(lab().on_one(async |request| Ok((sleep(HOUR).await, request).1)));
     assert_eq!(client.one(note(1)).timeout(HOUR * 2).await, Ok(note(1)));
     assert_eq!(client.up(stream::iter([note(1)])).await, Ok(note(1)));
 }
@@ -147,7 +147,7 @@ fn a_client_made_outside_any_runtime_works_on_one_after_another() {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let served = runtime().block_on(workers.start(server(lab())));
     let named = served.address.replace("127.0.0.1", "localhost");
-    let clients = [served.client(), spanwire::connect(&named).unwrap(), spanwire::local(lab())];
+    let clients = [served.client(), connect(&named).unwrap(), local(lab())];
     for client in clients {
         for n in 0..3 {
             assert_eq!(runtime().block_on(client.one(note(n))), Ok(note(n)));

@@ -11,7 +11,7 @@ async fn tree_of<F>(work: fn(LabClient) -> F) -> String
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    let (test, back) = (begin(), spanwire::local(lab()));
+    let (test, back) = (begin(), local(lab()));
     let front = serve(lab().on_one(move |request| {
         let work = work(back.clone());
         async move { Ok((work.await, request).1) }
@@ -69,7 +69,7 @@ async fn the_three_spawners_keep_it_and_a_plain_spawn_loses_it() {
 async fn it_travels_with_a_queued_item_and_a_batch_links_to_its_items() {
     let test = begin();
     let (queue, mut queued) = mpsc::channel(2);
-    let client = spanwire::local(lab().on_one(move |request| {
+    let client = local(lab().on_one(move |request| {
         queue.try_send(Context::current()).unwrap();
         async { Ok(request) }
     }));
@@ -78,7 +78,7 @@ async fn it_travels_with_a_queued_item_and_a_batch_links_to_its_items() {
     let items = [queued.recv().await.unwrap(), queued.recv().await.unwrap()];
     let servers = spans_of(&test, SpanKind::Server).await;
 
-    let back = spanwire::local(lab());
+    let back = local(lab());
     items[0].clone().scope(async { back.get(note(0)).await }).await.unwrap();
     trace::span("batch").scope(|| items.iter().for_each(trace::link));
     assert_eq!(
@@ -98,8 +98,8 @@ internal batch"
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_outlives_its_request_keeps_the_trace_and_not_the_deadline() {
-    let (test, back, done) = (begin(), spanwire::local(lab()), Count::new());
-    let front = spanwire::local(lab().on_one(move |request| {
+    let (test, back, done) = (begin(), local(lab()), Count::new());
+    let front = local(lab().on_one(move |request| {
         let back = back.clone();
         spanwire::spawn(async move {
             sleep(MS * 200).await;
@@ -140,9 +140,9 @@ async fn interleaved_requests_never_see_each_others_context() {
 
 #[tokio::test]
 async fn it_holds_inside_the_producers_of_both_streams() {
-    let (test, back) = (begin(), spanwire::local(lab()));
+    let (test, back) = (begin(), local(lab()));
     let inner = back.clone();
-    let front = spanwire::local(lab().on_both(move |mut requests| {
+    let front = local(lab().on_both(move |mut requests| {
         let back = inner.clone();
         let replies = Streaming::produce(|mut out| async move {
             while let Some(request) = requests.recv().await? {
@@ -176,7 +176,7 @@ internal root
 #[tokio::test]
 async fn baggage_goes_down_the_whole_tree_and_into_no_span_or_later_call() {
     let test = begin();
-    let back = spanwire::local(lab().on_one(async |_| {
+    let back = local(lab().on_one(async |_| {
         let context = Context::current();
         Ok(text(format!("{:?}", context.baggage_items().collect::<Vec<_>>())))
     }));

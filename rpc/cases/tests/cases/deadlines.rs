@@ -13,7 +13,7 @@ fn time_left() -> Handlers {
 
 #[tokio::test(start_paused = true)]
 async fn a_unary_call_gets_thirty_seconds_and_a_stream_no_limit() {
-    let (_test, client) = (begin(), spanwire::local(time_left()));
+    let (_test, client) = (begin(), local(time_left()));
     assert_eq!(client.one(note(0)).await, Ok(note(30_000)));
     assert_eq!(client.one(note(0)).timeout(HOUR).await, Ok(note(3_600_000)));
     assert_eq!(client.up(stream::empty()).await, Ok(note(u64::MAX)));
@@ -23,8 +23,8 @@ async fn a_unary_call_gets_thirty_seconds_and_a_stream_no_limit() {
 
 #[tokio::test(start_paused = true)]
 async fn a_handlers_calls_get_what_is_left_or_less_unless_they_are_detached() {
-    let (_test, back) = (begin(), spanwire::local(time_left()));
-    let front = spanwire::local(lab().on_one(move |_| {
+    let (_test, back) = (begin(), local(time_left()));
+    let front = local(lab().on_one(move |_| {
         let back = back.clone();
         async move {
             sleep(MS * 300).await;
@@ -40,7 +40,7 @@ async fn a_handlers_calls_get_what_is_left_or_less_unless_they_are_detached() {
 #[tokio::test(start_paused = true)]
 async fn a_deadline_ends_every_call_and_handler_below_it() {
     let (test, [entered, dropped]) = (begin(), Count::many());
-    let front = spanwire::local(relay(spanwire::local(hanging(entered, dropped))));
+    let front = local(relay(local(hanging(entered, dropped))));
     let began = Instant::now();
     assert_eq!(code(front.one(note(0)).timeout(SECOND).await), Code::DeadlineExceeded);
     dropped.reaches(1).await;
@@ -74,7 +74,7 @@ async fn a_millisecond_on_a_sleeping_handler_is_always_deadline_exceeded() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_with_no_time_left_is_not_sent() {
-    let (test, client) = (begin(), spanwire::local(lab()));
+    let (test, client) = (begin(), local(lab()));
     let late = error(client.one(note(0)).timeout(Duration::ZERO).await);
     assert_eq!(late, "DEADLINE_EXCEEDED: the deadline passed before the call was sent");
     assert_eq!(outline(&test).await, "client lab.Lab/One DEADLINE_EXCEEDED");
@@ -83,7 +83,7 @@ async fn a_call_with_no_time_left_is_not_sent() {
 #[tokio::test(start_paused = true)]
 async fn each_of_many_deadlines_on_a_connection_is_kept_to_the_millisecond() {
     let (_test, [entered, dropped]) = (begin(), Count::many());
-    let (client, began) = (spanwire::local(hanging(entered, dropped)), Instant::now());
+    let (client, began) = (local(hanging(entered, dropped)), Instant::now());
     let timeouts = [700_000, 5, 45_000, 6, 20];
     let ends = join_all(timeouts.map(async |timeout| {
         assert_eq!(code(client.one(note(0)).timeout(MS * timeout).await), Code::DeadlineExceeded);
@@ -116,7 +116,7 @@ client lab.Lab/One CANCELLED
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_is_never_polled_does_nothing() {
-    let (test, client) = (begin(), spanwire::local(lab()));
+    let (test, client) = (begin(), local(lab()));
     drop(client.one(note(0)));
     sleep(SECOND).await;
     assert_eq!(test.tree().await, "");
@@ -125,8 +125,8 @@ async fn a_call_that_is_never_polled_does_nothing() {
 #[tokio::test(start_paused = true)]
 async fn detached_calls_outlive_a_handler_that_runs_out_of_time() {
     let test = begin();
-    let back = spanwire::local(lab().on_one(async |request| Ok((sleep(SECOND).await, request).1)));
-    let front = spanwire::local(lab().on_one(move |request| {
+    let back = local(lab().on_one(async |request| Ok((sleep(SECOND).await, request).1)));
+    let front = local(lab().on_one(move |request| {
         drop(back.down(note(3)).detached());
         back.one(request).detached()
     }));
@@ -146,7 +146,7 @@ client lab.Lab/Get DEADLINE_EXCEEDED
 #[tokio::test(start_paused = true)]
 async fn real_time_in_the_queue_does_not_count_while_time_is_paused() {
     let _test = begin();
-    let client = spanwire::local(lab().on_one(async |request| {
+    let client = local(lab().on_one(async |request| {
         std::thread::sleep(MS * 20);
         Ok(request)
     }));

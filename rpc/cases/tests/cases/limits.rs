@@ -45,7 +45,7 @@ async fn a_message_at_the_limit_passes_and_one_byte_more_fails_alone_both_ways()
 
 #[tokio::test]
 async fn the_default_message_limit_is_eight_mebibytes() {
-    let (_test, client) = (begin(), spanwire::local(lab()));
+    let (_test, client) = (begin(), local(lab()));
     assert_has(&error(client.one(sized(8 * MIB + 1)).await), "exceeds the server's 8 MiB limit");
 }
 
@@ -69,9 +69,9 @@ async fn a_servers_calls_are_limited_over_all_of_its_connections() {
 #[tokio::test(start_paused = true)]
 async fn a_clients_calls_are_limited_in_flight_and_while_they_wait() {
     let (_test, [entered, release]) = (begin(), Count::many());
-    let channel = server(held(entered, release)).local().unwrap();
+    let channel = server(held(entered, release)).local().map(on_wire).unwrap();
     let connected: LabClient = channel.max_calls(1).connect().unwrap();
-    let waiting = Channel::builder("lab").resolver(pending).max_calls(1).connect().unwrap();
+    let waiting = builder("lab").resolver(pending).max_calls(1).connect().unwrap();
     for (client, problem) in [(&connected, "are in flight"), (&waiting, "wait for a connection")] {
         tokio::spawn(client.one(note(0)));
         sleep(SECOND).await;
@@ -124,7 +124,7 @@ async fn a_servers_buffers_are_limited_over_all_of_its_connections() {
 #[tokio::test]
 async fn a_client_holds_only_so_much_for_a_server_that_gives_no_credit() {
     let (_test, server) = (begin(), RawServer::new());
-    let channel = Channel::builder(&server.address).max_message_size(MIB).max_buffered(MIB);
+    let channel = builder(&server.address).max_message_size(MIB).max_buffered(MIB);
     let client: LabClient = channel.connect().unwrap();
     let calls = (0..30).map(|_| client.one(sized(100 * KIB)));
     let (_raw, (first, ..)) = tokio::join!(
@@ -193,14 +193,11 @@ async fn calls_that_would_spend_half_their_time_in_the_queue_are_refused_as_not_
 #[tokio::test]
 async fn a_bad_address_or_setting_is_named() {
     let _test = begin();
-    let channel = || Channel::builder("127.0.0.1:1");
+    let channel = || builder("127.0.0.1:1");
     for (channel, problem) in [
-        (Channel::builder("http://localhost:1"), "bad address \"http://localhost:1\": leave out"),
-        (
-            Channel::builder("localhost:1,localhost"),
-            "bad address \"localhost\": expected a host and",
-        ),
-        (Channel::builder(" , "), "bad address \",\""),
+        (builder("http://localhost:1"), "bad address \"http://localhost:1\": leave out"),
+        (builder("localhost:1,localhost"), "bad address \"localhost\": expected a host and"),
+        (builder(" , "), "bad address \",\""),
         (channel().max_attempts(0), "bad `max_attempts`"),
         (channel().max_calls(0), "bad `max_calls`"),
         (channel().max_message_size(usize::MAX), "bad `max_message_size`"),
@@ -237,7 +234,7 @@ async fn a_handler_that_queues_for_a_pool_keeps_succeeding_at_ten_times_its_capa
         tokio::time::sleep(MS * 10).await;
         Ok(request)
     });
-    let channel = server(handlers).untraced().local().unwrap();
+    let channel = server(handlers).untraced().local().map(on_wire).unwrap();
     let client: LabClient = channel.untraced().max_attempts(1).connect().unwrap();
     let mut calls = tokio::task::JoinSet::new();
     for _ in 0..5000 {

@@ -11,6 +11,8 @@ mod connections;
 mod context;
 mod deadlines;
 mod fairness;
+#[cfg(feature = "grpc")]
+mod grpc;
 #[cfg(feature = "http")]
 mod http;
 mod limits;

@@ -25,7 +25,8 @@ async fn http(address: &str, request: &str) -> String {
 }
 
 fn meter(handlers: Handlers) -> MeterClient {
-    let channel = Server::new().service(MeterServer::new(handlers)).untraced().local().unwrap();
+    let channel =
+        Server::new().service(MeterServer::new(handlers)).untraced().local().map(on_wire).unwrap();
     channel.untraced().connect().unwrap()
 }
 
@@ -75,7 +76,7 @@ async fn a_process_serves_its_metrics_exemplars_and_stuck_calls_and_peers_add_no
     let (test, port) = (begin(), Port::new());
     let settings = [("SPANWIRE_METRICS_ADDR", &*port.address)];
     let (mut process, address) = Process::serve(HOUR, &settings).await;
-    let client: LabClient = spanwire::connect(&address).unwrap();
+    let client: LabClient = connect(&address).unwrap();
     client.one(note(0)).await.unwrap();
     let finished = test.spans().await[0].trace_id;
     let root = trace::span("root");
@@ -172,7 +173,7 @@ async fn calls_in_flight_are_listed_oldest_first_until_they_end() {
 #[ignore = "needs promtool, from Debian's prometheus"]
 async fn promtool_accepts_the_metrics() {
     let _test = begin();
-    let client = spanwire::local(lab().on_one(async |_| Err(Status::unavailable(""))));
+    let client = local(lab().on_one(async |_| Err(Status::unavailable(""))));
     client.get(note(0)).await.unwrap_err();
     client.up(stream::empty()).await.unwrap();
     let page = render(Format::Prometheus);

@@ -20,7 +20,7 @@ async fn authenticate(call: ServerCall, next: Next<ServerCall>) -> Result<Reply,
 async fn a_client_adds_credentials_and_a_server_hands_the_user_to_the_handler() {
     let _test = begin();
     let whoami = lab().on_one(async |_| Ok(text(spanwire::call().get::<User>().unwrap().0)));
-    let channel = server(whoami).middleware(authenticate).local().unwrap();
+    let channel = server(whoami).middleware(authenticate).local().map(on_wire).unwrap();
     let channel = channel.middleware(|mut call: ClientCall, next| async move {
         tokio::task::yield_now().await;
         call.metadata_mut().insert("user", "admin");
@@ -84,12 +84,13 @@ async fn the_first_added_is_outermost_and_a_clients_runs_once_for_all_attempts()
 #[tokio::test(start_paused = true)]
 async fn a_clients_middleware_can_reject_and_cannot_outlast_the_deadline() {
     let test = begin();
-    let channel = server(lab()).local().unwrap().middleware(|call: ClientCall, _| async move {
-        match call.method() {
-            "lab.Lab/One" => Err(Status::permission_denied("not that")),
-            _ => pending().await,
-        }
-    });
+    let channel =
+        server(lab()).local().map(on_wire).unwrap().middleware(|call: ClientCall, _| async move {
+            match call.method() {
+                "lab.Lab/One" => Err(Status::permission_denied("not that")),
+                _ => pending().await,
+            }
+        });
     let client: LabClient = channel.connect().unwrap();
     assert_eq!(error(client.one(note(0)).await), "PERMISSION_DENIED: not that");
     assert_eq!(

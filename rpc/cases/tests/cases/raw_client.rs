@@ -115,9 +115,14 @@ async fn a_bad_preface_ends_that_connection_alone_with_a_named_error() {
         (
             b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n".to_vec(),
             "speaks HTTP",
-            "spanwire, not HTTP",
+            "This port speaks spanwire",
         ),
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(), "speaks HTTP", "HTTP/1.1 400"),
+        #[cfg(not(feature = "grpc"))]
+        (
+            b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(),
+            "speaks gRPC; to serve that, turn on spanwire's `grpc` feature",
+            "built without the `grpc` feature",
+        ),
         (b"\x16\x03\x01".to_vec(), "speaks TLS and this end does not", "spanwire\r\n"),
         (preface(2, 3, &[]), "speaks wire versions 2 to 3, and this release speaks 1", "spanwire"),
         (huge, "65535 bytes exceeds the limit of 4096", ""),

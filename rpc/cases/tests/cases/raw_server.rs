@@ -75,7 +75,7 @@ async fn a_server_that_is_something_else_is_named() {
     let _test = begin();
     for (answer, problem) in [
         (b"HTTP/1.1 400 Bad Request\r\n\r\n".to_vec(), "the peer speaks HTTP, not spanwire"),
-        (vec![0, 0, 0, 4, 0, 0, 0, 0, 0], "the peer speaks HTTP, not spanwire"),
+        (vec![0, 0, 0, 4, 0, 0, 0, 0, 0], "the peer speaks HTTP/2, as gRPC servers do; to call"),
         (b"-ERR unknown command\r\n".to_vec(), "the peer does not speak spanwire"),
         (preface(7, 8, &[]), "the peer speaks wire versions 7 to 8"),
     ] {

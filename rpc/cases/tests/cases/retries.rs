@@ -25,7 +25,7 @@ fn scripted(script: &'static [(u32, Code)]) -> Handlers {
 }
 
 fn hedged(handlers: Handlers, hedge: Hedge) -> LabClient {
-    server(handlers).local().unwrap().hedge(hedge).connect().unwrap()
+    server(handlers).local().map(on_wire).unwrap().hedge(hedge).connect().unwrap()
 }
 
 /// For each attempt: its number, whether it is a hedge, its status, and its annotations.
@@ -40,7 +40,7 @@ async fn attempts(test: &Test) -> Vec<String> {
 
 #[tokio::test(start_paused = true)]
 async fn each_attempt_is_a_span_of_its_own_in_one_trace() {
-    let (test, client) = (begin(), spanwire::local(flaky(1, Count::new())));
+    let (test, client) = (begin(), local(flaky(1, Count::new())));
     assert_eq!(client.get(note(1)).await, Ok(note(1)));
     assert_eq!(
         outline(&test).await,
@@ -56,7 +56,7 @@ client lab.Lab/Get OK
 #[tokio::test(start_paused = true)]
 async fn a_call_that_ran_is_retried_only_if_it_is_idempotent_and_the_fault_may_pass() {
     let (_test, runs) = (begin(), Count::new());
-    let client = spanwire::local(lab().on_one(move |request| async move {
+    let client = local(lab().on_one(move |request| async move {
         runs.add();
         Err(Status::new(Code::from_number(request.n as u32), ""))
     }));
@@ -78,7 +78,7 @@ async fn a_call_that_ran_is_retried_only_if_it_is_idempotent_and_the_fault_may_p
 #[tokio::test(start_paused = true)]
 async fn the_number_of_attempts_is_an_option_and_the_last_span_says_so() {
     let test = begin();
-    let channel = server(flaky(9, Count::new())).local().unwrap().max_attempts(1);
+    let channel = server(flaky(9, Count::new())).local().map(on_wire).unwrap().max_attempts(1);
     channel.connect::<LabClient>().unwrap().get(note(0)).await.unwrap_err();
     assert_eq!(attempts(&test).await, ["- - UNAVAILABLE not retried: no attempts are left"]);
 }
@@ -86,7 +86,7 @@ async fn the_number_of_attempts_is_an_option_and_the_last_span_says_so() {
 #[tokio::test(start_paused = true)]
 async fn retries_cannot_become_a_storm() {
     let (_test, runs) = (begin(), Count::new());
-    let channel = server(flaky(usize::MAX, runs)).untraced().local().unwrap();
+    let channel = server(flaky(usize::MAX, runs)).untraced().local().map(on_wire).unwrap();
     let client: LabClient = channel.untraced().connect().unwrap();
     join_all((0..1000).map(|_| client.get(note(0)).timeout(HOUR))).await;
     // A fifth of the calls, and a reserve of 100.
@@ -147,7 +147,7 @@ async fn a_stream_that_has_begun_is_never_sent_again() {
     let handlers = lab().on_up(move |_| async move { Err(fail()) }).on_down(move |_| async move {
         Ok(Streaming::new(stream::iter([Ok(note(0)), Err(fail())])))
     });
-    let client = spanwire::local(handlers);
+    let client = local(handlers);
     assert_eq!(client.up(stream::iter([note(0)])).idempotent().await, Err(fail()));
     let replies = client.down(note(0)).idempotent().await.unwrap();
     assert_eq!(collect(replies).await, (vec![0], Err(fail())));

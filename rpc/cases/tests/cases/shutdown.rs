@@ -48,11 +48,11 @@ async fn calls_are_cancelled_when_the_grace_runs_out() {
     let (call, address) = (tokio::spawn(served.client().one(note(0))), served.address.clone());
     entered.reaches(1).await;
     served.stop().await;
+    let reason = if over_grpc() { "" } else { ": the server is shutting down" };
     assert_eq!(
         error(call.await.unwrap()),
         format!(
-            "UNAVAILABLE: lost the connection to {address}: the peer closed the connection: \
-             the server is shutting down"
+            "UNAVAILABLE: lost the connection to {address}: the peer closed the connection{reason}"
         )
     );
     assert_eq!(

@@ -133,7 +133,7 @@ async fn a_producer_stalls_within_a_window_while_other_calls_go_on() {
     let handlers = lab()
         .on_down(move |item| async move { Ok(Streaming::new(endless(item, made).map(Ok))) })
         .on_up(async |_requests| pending().await);
-    let channel = server(handlers).stream_window(20 * KIB).local().unwrap();
+    let channel = server(handlers).stream_window(20 * KIB).local().map(on_wire).unwrap();
     let client: LabClient = channel.stream_window(10 * KIB).connect().unwrap();
     let mut replies = client.down(sized(KIB)).await.unwrap();
     tokio::spawn(client.up(endless(sized(KIB), sent)));
@@ -154,7 +154,7 @@ async fn stalled_streams_together_stay_within_the_connections_buffer() {
     let (_test, made) = (begin(), Count::new());
     let handlers =
         lab().on_down(move |item| async move { Ok(Streaming::new(endless(item, made).map(Ok))) });
-    let channel = server(handlers).local().unwrap().max_message_size(2 * KIB);
+    let channel = server(handlers).local().map(on_wire).unwrap().max_message_size(2 * KIB);
     let client: LabClient = channel.max_buffered(100 * KIB).connect().unwrap();
     let stalled = join_all((0..10).map(|_| client.down(sized(KIB)))).await;
     sleep(SECOND).await;
@@ -185,7 +185,7 @@ async fn ten_thousand_streams_cancelled_with_unread_data_return_their_credit() {
 #[tokio::test(start_paused = true)]
 async fn a_stream_ends_at_its_deadline_or_when_it_is_dropped_and_so_does_its_producer() {
     let (test, dropped) = (begin(), Count::new());
-    let client = spanwire::local(lab().on_down(move |_| async move {
+    let client = local(lab().on_down(move |_| async move {
         Ok(Streaming::produce(move |mut out| async move {
             let _dropped = dropped.on_drop();
             for n in 0.. {
@@ -227,7 +227,7 @@ async fn a_sender_on_another_task_is_let_go_when_its_stream_is_dropped() {
 #[tokio::test]
 async fn reply_metadata_comes_before_the_first_item_and_after_the_last() {
     let (_test, release) = (begin(), Count::new());
-    let client = spanwire::local(lab().on_down(move |_| async move {
+    let client = local(lab().on_down(move |_| async move {
         spanwire::call().reply_metadata("first", "1");
         Ok(Streaming::produce(move |_| async move {
             release.reaches(1).await;
@@ -245,7 +245,7 @@ async fn reply_metadata_comes_before_the_first_item_and_after_the_last() {
 #[tokio::test]
 async fn a_long_streams_span_stays_bounded() {
     let test = begin();
-    let client = spanwire::local(lab().on_both(async |requests| {
+    let client = local(lab().on_both(async |requests| {
         Ok(Streaming::new(requests.inspect(|_| trace::annotate("one more"))))
     }));
     let replies = client.both(stream::iter((0..10_000).map(note))).await.unwrap();
@@ -268,7 +268,7 @@ async fn a_failed_stream_repeats_its_error_to_recv_and_ends_as_a_stream() {
 #[tokio::test]
 async fn a_handler_that_fails_before_its_stream_fails_the_call_even_with_metadata() {
     let _test = begin();
-    let client = spanwire::local(lab().on_down(async |_| {
+    let client = local(lab().on_down(async |_| {
         spanwire::call().reply_metadata("retry-after", "1");
         Err(Status::aborted("not yet"))
     }));

@@ -101,11 +101,11 @@ async fn a_client_checks_its_servers_authority_and_name() {
     ask(&served, named("bank.test")).await.unwrap();
 
     let by_name = served.address.replace("127.0.0.1", "localhost");
-    let client: LabClient = Channel::builder(&by_name).tls(ca.trusted()).connect().unwrap();
+    let client: LabClient = builder(&by_name).tls(ca.trusted()).connect().unwrap();
     assert_eq!(code(client.one(note(0)).await), Code::Unavailable);
     let address = spanwire::Address::Tcp(served.address.parse().unwrap());
-    let channel = Channel::builder("bank.test")
-        .resolver(move || std::future::ready(Ok(vec![address.clone()])));
+    let channel =
+        builder("bank.test").resolver(move || std::future::ready(Ok(vec![address.clone()])));
     channel.tls(ca.trusted()).connect::<LabClient>().unwrap().one(note(0)).await.unwrap();
 }
 

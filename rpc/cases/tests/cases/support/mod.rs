@@ -5,6 +5,7 @@ pub(crate) mod proxy;
 pub(crate) mod raw;
 mod served;
 mod spans;
+mod wire;
 
 pub(crate) use std::future::pending;
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
@@ -23,6 +24,7 @@ pub(crate) use tokio::time::{Instant, sleep};
 
 pub(crate) use self::served::*;
 pub(crate) use self::spans::*;
+pub(crate) use self::wire::*;
 
 pub(crate) const MS: Duration = Duration::from_millis(1);
 pub(crate) const SECOND: Duration = Duration::from_secs(1);

@@ -42,7 +42,7 @@ impl Proxy {
     }
 
     pub(crate) fn channel(&self) -> ChannelBuilder {
-        Channel::builder(&self.address)
+        builder(&self.address)
     }
 
     /// Sends later connections there.

@@ -38,12 +38,12 @@ pub(crate) async fn start_at(server: Server, address: &str) -> Result<Served, Se
 }
 
 pub(crate) fn in_memory(server: Server) -> LabClient {
-    server.local().unwrap().connect().unwrap()
+    server.local().map(on_wire).unwrap().connect().unwrap()
 }
 
 impl Served {
     pub(crate) fn channel(&self) -> ChannelBuilder {
-        Channel::builder(&self.address)
+        builder(&self.address)
     }
 
     pub(crate) fn client(&self) -> LabClient {
@@ -122,7 +122,7 @@ pub(crate) async fn start_watched(server: Server) -> (Served, mpsc::Receiver<Str
 /// A client of all of these servers.
 pub(crate) fn channel_to<'a>(servers: impl IntoIterator<Item = &'a Served>) -> ChannelBuilder {
     let addresses: Vec<_> = servers.into_iter().map(|served| &*served.address).collect();
-    Channel::builder(&addresses.join(", "))
+    builder(&addresses.join(", "))
 }
 
 /// Calls, never in vain, until each of these [`numbered`] servers has answered.
