@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spanwire_trace::{Attributes, Resource, Scope, Span, Value};
+use spanwire_trace::{Attributes, Resource, Scope, Span, SpanStatus, Value};
 
 /// A batch is written when it has this many spans,
 pub(crate) const MAX_SPANS: usize = 8192;
@@ -26,9 +26,7 @@ impl<W: FnMut(&[Span]) -> Result<(), E>, E> Batcher<W, E> {
     }
 
     pub(crate) fn push(&mut self, span: Span) {
-        let events = span.events.iter().map(|event| PART_BYTES + size(&event.attributes));
-        let links = span.links.iter().map(|link| PART_BYTES + size(&link.attributes));
-        self.bytes += size(&span.attributes) + events.chain(links).sum::<usize>();
+        self.bytes += span_size(&span);
         let same_origin = |last: &Span| {
             Arc::ptr_eq(&last.resource, &span.resource) && Arc::ptr_eq(&last.scope, &span.scope)
         };
@@ -68,7 +66,16 @@ impl<W: FnMut(&[Span]) -> Result<(), E>, E> Batcher<W, E> {
     }
 }
 
-fn origin_size(resource: &Resource, scope: &Scope) -> usize {
+/// About the memory that a span's own attributes, events, links and texts take.
+pub(crate) fn span_size(span: &Span) -> usize {
+    let events = span.events.iter().map(|it| PART_BYTES + it.name.len() + size(&it.attributes));
+    let links =
+        span.links.iter().map(|it| PART_BYTES + it.trace_state.len() + size(&it.attributes));
+    let message = if let SpanStatus::Error(message) = &span.status { message.len() } else { 0 };
+    size(&span.attributes) + events.chain(links).sum::<usize>() + span.trace_state.len() + message
+}
+
+pub(crate) fn origin_size(resource: &Resource, scope: &Scope) -> usize {
     let texts = [&resource.schema_url, &scope.name, &scope.version, &scope.schema_url];
     let texts: usize = texts.iter().map(|text| text.len()).sum();
     texts + size(&resource.attributes) + size(&scope.attributes)

@@ -10,6 +10,7 @@ mod batch;
 pub mod filter;
 pub mod import;
 pub mod repository;
+pub mod sampling;
 pub mod server;
 mod skew;
 mod sqlite;

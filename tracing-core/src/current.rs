@@ -35,6 +35,12 @@ pub fn fail(message: impl AsRef<str>) {
     with_notes(|frame| frame.note(|notes| notes.fail(message)));
 }
 
+/// Flags the current trace, so that it is stored whole even where collectors store only a sample.
+/// It cannot bring back a trace that is not being recorded.
+pub fn keep() {
+    with(|frame| frame.note(Notes::keep));
+}
+
 /// Whether annotations are being kept. Ask before building a costly one.
 #[inline]
 pub fn is_recording() -> bool {

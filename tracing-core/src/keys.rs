@@ -22,6 +22,8 @@ pub const GENERATION: &str = "spanwire.shard.generation";
 pub const SLICE: &str = "spanwire.shard.slice";
 /// On a client span, how often the call had been redirected before this attempt.
 pub const REDIRECTS: &str = "spanwire.redirects";
+/// True on a span whose trace the application flagged with [`keep`](crate::keep).
+pub const KEEP: &str = "spanwire.keep";
 /// On a client span, the server as the application named it.
 pub const SERVER_ADDRESS: &str = "server.address";
 /// The IP address or socket path of the other end.

@@ -38,7 +38,7 @@ mod warn;
 pub use active::{ActiveSpan, span};
 pub use baggage::BaggageError;
 pub use context::Context;
-pub use current::{annotate, baggage, fail, is_recording, link, set, trace_id};
+pub use current::{annotate, baggage, fail, is_recording, keep, link, set, trace_id};
 pub use id::{ParseIdError, SpanId, TraceId};
 pub use model::{Attributes, Event, Link, Resource, Scope, Span, SpanKind, SpanStatus, Value};
 pub use recorder::{dropped_spans, flush, recorded_spans};

@@ -129,6 +129,14 @@ impl Notes {
         iter(&self.bytes).any(|note| note.tag == tag::ERROR)
     }
 
+    /// The flag is kept however full the span is.
+    pub(crate) fn keep(&mut self) {
+        let key = crate::keys::KEEP.as_bytes();
+        let replaced = self.remove(|note| note.tag <= tag::STR && note.key == key);
+        self.attributes.kept += u32::from(!replaced);
+        self.push(tag::BOOL, key, &[1]);
+    }
+
     pub(crate) fn attribute_count(&self) -> usize {
         self.attributes.kept as usize
     }

@@ -16,9 +16,10 @@ use crate::signals::Signals;
     and the encoding are read from OTEL_EXPORTER_OTLP_*."
 )]
 pub(crate) struct Arguments {
-    /// A spanwire collector or any OTLP/HTTP endpoint [default: $OTEL_EXPORTER_OTLP_ENDPOINT]
-    #[arg(long, value_name = "URL")]
-    to: Option<String>,
+    /// A spanwire collector or any OTLP/HTTP endpoint, or several with commas to fail over between
+    /// [default: $OTEL_EXPORTER_OTLP_ENDPOINT]
+    #[arg(long, value_name = "URL", value_delimiter = ',')]
+    to: Vec<String>,
     /// Follow the span logs in this folder [default: $SPANWIRE_LOG_DIR, or the user's state folder]
     #[arg(long, value_name = "DIR")]
     logs: Option<PathBuf>,
@@ -32,19 +33,21 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
     ensure!(
-        arguments.to.is_some() || Config::is_in_env(),
+        !arguments.to.is_empty() || Config::is_in_env(),
         "there is nowhere to ship to; give --to URL or set OTEL_EXPORTER_OTLP_ENDPOINT"
     );
     agent::lower_priority();
-    let mut config = Config::from_env(arguments.to.as_deref())?;
-    if let Some(token) = std::env::var("SPANWIRE_TOKEN").ok().filter(|t| !t.trim().is_empty()) {
-        config = config.with_token(&token).context("cannot use SPANWIRE_TOKEN")?;
-    }
+    let first = config(arguments.to.first())?;
+    let others = arguments.to.iter().skip(1).map(|url| config(Some(url)));
+    let others = others.collect::<anyhow::Result<Vec<_>>>()?;
+    let places: Vec<_> = [&first].into_iter().chain(&others).map(Config::to_string).collect();
+    let remote = others.into_iter().try_fold(Remote::new(first)?, Remote::or)?;
     let logs = arguments.logs.map_or_else(log::default_dir, Ok)?;
     let state = arguments.state.map_or_else(agent::default_state_dir, Ok);
     let state = state.context("name a folder with --state")?;
-    let greeting = format!("shipping the span logs in {} to {config}", logs.display());
-    let mut agent = Agent::new(&logs, &state, Remote::new(config)?);
+    let greeting =
+        format!("shipping the span logs in {} to {}", logs.display(), places.join(" or "));
+    let mut agent = Agent::new(&logs, &state, remote);
     agent.check().context("name another folder with --logs or --state")?;
 
     let counters = agent.counters();
@@ -54,6 +57,14 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
     let counts: Vec<_> = counts.map(|(name, count)| format!("{count} {name}")).collect();
     output::report(format_args!("spans: {}", counts.join(", ")));
     ended.map(drop).context("the rest waits in the logs")
+}
+
+fn config(url: Option<&String>) -> anyhow::Result<Config> {
+    let config = Config::from_env(url.map(String::as_str))?;
+    match std::env::var("SPANWIRE_TOKEN").ok().filter(|token| !token.trim().is_empty()) {
+        Some(token) => config.with_token(&token).context("cannot use SPANWIRE_TOKEN"),
+        None => Ok(config),
+    }
 }
 
 /// A second signal ends the process at once, which loses nothing.

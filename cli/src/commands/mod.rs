@@ -5,6 +5,7 @@ pub(crate) mod assigner;
 mod completions;
 mod export;
 mod import;
+mod sampling;
 mod search;
 mod serve;
 mod trace;
@@ -22,6 +23,8 @@ pub(crate) enum Command {
     Why(why::Arguments),
     /// Collect traces from this host's logs, from agents and over OTLP, and serve them
     Serve(crate::serve::Options),
+    /// Show or change how many of the recorded traces are stored
+    Sampling(sampling::Arguments),
     /// Store the traces in OTLP, Jaeger or Zipkin JSON files
     Import(import::Arguments),
     /// Print whole traces as OTLP JSON, a line each
@@ -44,6 +47,7 @@ impl Command {
             Command::Search(arguments) => search::run(arguments),
             Command::Why(arguments) => why::run(arguments),
             Command::Serve(options) => serve::run(&options),
+            Command::Sampling(arguments) => sampling::run(&arguments),
             Command::Import(arguments) => import::run(arguments),
             Command::Export(arguments) => export::run(arguments),
             Command::Call(arguments) => crate::call::run(&arguments),

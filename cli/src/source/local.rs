@@ -43,7 +43,7 @@ impl Local {
                 std::cmp::Ordering::Greater => {}
             }
         };
-        let agent = store.agent(&repository)?.map(|agent| agent.on_report(report));
+        let agent = store.agent(&repository)?.map(|agent| agent.in_passing().on_report(report));
         let (data, logs) = (store.data.path()?, store.log_dir()?);
         let mut local = Local { repository, data, logs, agent, began };
         local.ship();

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use reqwest::blocking::{Client, Response};
+use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::{Certificate, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use spanwire_collector::server::Token;
@@ -86,7 +86,17 @@ impl Remote {
         route: &str,
         parameters: &[(&str, String)],
     ) -> anyhow::Result<T> {
-        let body = self.get(route, parameters)?.bytes().map_err(|error| self.broken(error))?;
+        self.parse(self.get(route, parameters)?)
+    }
+
+    /// The reply to `PUT /api/v1/{route}`.
+    pub(crate) fn put<T: DeserializeOwned>(&self, route: &str, json: Vec<u8>) -> anyhow::Result<T> {
+        let request = self.client.put(self.url_of(route, &[]));
+        self.parse(self.send(request.header("content-type", "application/json").body(json))?)
+    }
+
+    fn parse<T: DeserializeOwned>(&self, reply: Response) -> anyhow::Result<T> {
+        let body = reply.bytes().map_err(|error| self.broken(error))?;
         serde_json::from_slice(&body).with_context(|| self.not_a_collector())
     }
 
@@ -108,10 +118,17 @@ impl Remote {
     }
 
     fn get(&self, route: &str, parameters: &[(&str, String)]) -> anyhow::Result<Response> {
+        self.send(self.client.get(self.url_of(route, parameters)))
+    }
+
+    fn url_of(&self, route: &str, parameters: &[(&str, String)]) -> Url {
         let mut url = self.url.clone();
         url.set_path(&format!("{}/api/v1/{route}", self.url.path().trim_end_matches('/')));
         url.query_pairs_mut().extend_pairs(parameters);
-        let request = self.client.get(url);
+        url
+    }
+
+    fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let request = self.token.iter().fold(request, |it, token| it.bearer_auth(token.expose()));
         let reply = request.send().map_err(|error| {
             let cause = anyhow!(error).root_cause().to_string();

@@ -62,6 +62,8 @@ pub(super) struct Cursor {
     read: Option<(u64, u64)>,
     /// Whether a write failed, so that the file lacks some marks.
     behind: bool,
+    /// Whether marks were read that another agent wrote.
+    has_news: bool,
     lines: usize,
     needed_lines: usize,
 }
@@ -76,6 +78,7 @@ impl Cursor {
             marks: BTreeMap::new(),
             read: None,
             behind: false,
+            has_news: false,
             lines: 0,
             needed_lines: 0,
         }
@@ -99,6 +102,11 @@ impl Cursor {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    /// Whether another agent, or this one before a restart, has moved it since the last call.
+    pub(super) fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
     }
 
     /// Where to go on in a log. One that is new takes over the counts of its writer's log before.
@@ -185,6 +193,7 @@ impl Cursor {
                     *known = mark;
                 }
                 self.lines += 1;
+                self.has_news = true;
             }
         }
         self.read = Some((edition, start + text.len() as u64));

@@ -84,6 +84,18 @@ impl Logs {
         self.files.range(logs).next().is_some()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.files.len()
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = LogId> {
+        self.files.keys().copied()
+    }
+
+    pub(super) fn file(&self, log: LogId) -> Option<&LogFile> {
+        longest(self.files.get(&log)?).map(|(file, _)| file)
+    }
+
     /// Each open log with its present length, by writer and sequence.
     pub(super) fn open(&self) -> impl Iterator<Item = (LogId, &LogFile, u64)> {
         self.open.iter().filter_map(|&log| longest(&self.files[&log]).map(|(f, len)| (log, f, len)))

@@ -20,11 +20,14 @@
 
 mod cursor;
 mod destination;
+mod endpoint;
+mod index;
 mod logs;
 mod pass;
 mod remote;
 mod report;
 mod running;
+mod sieve;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -34,17 +37,21 @@ use etcetera::BaseStrategy;
 pub use spanwire_trace::otlp::export::{Failure, Receipt};
 
 use self::cursor::Cursor;
-pub use self::destination::Destination;
+pub use self::destination::{Consultation, Destination};
 use self::logs::Logs;
-use self::pass::Pass;
+use self::pass::{Batch, Pass};
 pub use self::remote::Remote;
 use self::report::Reporter;
 pub use self::report::{Counters, Totals};
 pub use self::running::{Running, lower_priority};
+use self::sieve::Sieve;
 
 /// How long [`Agent::run_once`] waits for another agent whose cursor does not move.
 const TURN_PATIENCE: Duration = Duration::from_secs(15);
 const TURN_POLL: Duration = Duration::from_millis(5);
+/// How long an agent that is about to end waits to hear whether the traces it asked for are wanted.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(8);
+const ANSWER_POLL: Duration = Duration::from_millis(300);
 
 /// Where agents keep their cursors: `spanwire/agent` in the user's state folder.
 pub fn default_state_dir() -> io::Result<PathBuf> {
@@ -63,6 +70,8 @@ pub struct Agent {
     destination: Box<dyn Destination>,
     /// The destination's identity when last asked, and the cursor for that.
     cursor: Option<(String, Cursor)>,
+    sieve: Sieve,
+    in_passing: bool,
     reporter: Reporter,
 }
 
@@ -83,6 +92,8 @@ impl Agent {
             state: state.into(),
             destination: Box::new(destination),
             cursor: None,
+            sieve: Sieve::default(),
+            in_passing: false,
             reporter: Reporter::default(),
         }
     }
@@ -91,6 +102,12 @@ impl Agent {
     pub fn on_report(mut self, report: impl FnMut(&str) + Send + 'static) -> Agent {
         self.reporter.redirect(report);
         self
+    }
+
+    /// For a command that only wants what is new, now. Under [sampling](crate::sampling) it leaves
+    /// the fetching of wanted traces to the agent that shares its cursor, or to the next one.
+    pub fn in_passing(self) -> Agent {
+        Agent { in_passing: true, ..self }
     }
 
     /// A view of its totals that stays current, for any thread.
@@ -109,7 +126,11 @@ impl Agent {
     /// Ships what the logs hold now, on this thread, and gives the totals so far. It does not try
     /// again after a failure. It blocks, so keep it off a runtime's threads.
     pub fn run_once(&mut self) -> Result<Totals, Failure> {
-        let shipped = self.ship_in_turn();
+        let (mut shipped, start) = (self.ship_in_turn(), Instant::now());
+        while shipped.is_ok() && self.awaits_answer(start) {
+            std::thread::sleep(ANSWER_POLL);
+            shipped = self.ship_in_turn();
+        }
         self.reporter.say_losses();
         shipped.map(|()| self.counters().totals())
     }
@@ -128,6 +149,10 @@ impl Agent {
         Ok(())
     }
 
+    fn awaits_answer(&self, since: Instant) -> bool {
+        !self.in_passing && self.sieve.is_waiting() && since.elapsed() < ANSWER_PATIENCE
+    }
+
     fn turn_is_stuck(&self) -> Failure {
         let state = self.state.display();
         Failure::new(format!("another agent holds the cursor in {state} and is not done"))
@@ -135,11 +160,17 @@ impl Agent {
 
     /// One pass over the logs. `interrupt` is asked between batches.
     fn ship(&mut self, interrupt: &dyn Fn() -> bool) -> Result<Outcome, Failure> {
-        let Agent { logs, state, destination, cursor, reporter } = self;
+        let outcome = self.pass(interrupt);
+        self.destination.take_remarks().into_iter().for_each(|line| self.reporter.say_once(line));
+        outcome
+    }
+
+    fn pass(&mut self, interrupt: &dyn Fn() -> bool) -> Result<Outcome, Failure> {
+        let Agent { logs, state, destination, cursor, sieve, in_passing, reporter } = self;
         let identity = destination.identity()?;
         let is_new = cursor.as_ref().is_none_or(|(known, _)| *known != identity);
         if is_new {
-            *cursor = None;
+            (*cursor, *sieve) = (None, Sieve::default());
             logs.reconsider();
         }
         let new = || (identity.clone(), Cursor::new(state, logs.root(), &identity));
@@ -151,14 +182,27 @@ impl Agent {
 
         logs.refresh(reporter)?;
         let mut pass = Pass::new(logs, cursor, reporter);
-        while let Some(batch) = pass.next_batch(destination.batch_bytes()) {
+        // After the pass has fixed where it ends, so that the answer covers all of its spans.
+        sieve.consult(&mut **destination, &pass)?;
+        if !*in_passing {
+            sieve.recall(&mut pass);
+        }
+        let max_bytes = destination.batch_bytes();
+        while let Some(mut batch) =
+            pass.next_batch(max_bytes).or_else(|| sieve.has_due().then(Batch::default))
+        {
+            sieve.sift(&mut batch, &mut pass, max_bytes);
             let receipt = match batch.blocks.as_slice() {
                 [] => Receipt::default(),
                 blocks => destination.deliver(blocks)?,
             };
+            sieve.delivered();
             pass.commit(batch, receipt);
             if interrupt() {
                 return Ok(Outcome::Interrupted);
+            }
+            if !pass.is_empty() && sieve.is_stale() {
+                sieve.consult(&mut **destination, &pass)?;
             }
         }
         Ok(Outcome::CaughtUp)

@@ -20,9 +20,9 @@ use super::{Receipt, Totals};
 const MAX_OPEN_FILES: usize = 64;
 
 pub(super) struct Pass<'a> {
-    logs: &'a Logs,
-    cursor: &'a mut Cursor,
-    reporter: &'a mut Reporter,
+    pub(super) logs: &'a Logs,
+    pub(super) cursor: &'a mut Cursor,
+    pub(super) reporter: &'a mut Reporter,
     writers: Vec<Writer<'a>>,
     /// Indexes of the writers that have more, by the time that they have reached.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
@@ -33,9 +33,11 @@ pub(super) struct Pass<'a> {
 #[derive(Default)]
 pub(super) struct Batch {
     pub(super) blocks: Vec<Block>,
+    /// The log of each block, as they were read.
+    pub(super) logs: Vec<LogId>,
     bytes: usize,
     marks: BTreeMap<LogId, Mark>,
-    totals: Totals,
+    pub(super) totals: Totals,
 }
 
 /// What one process has left to ship.
@@ -78,6 +80,10 @@ impl<'a> Pass<'a> {
         let times = writers.iter().map(|writer| writer.logs[0].mark.time);
         let queue = times.zip(0..).map(Reverse).collect();
         Pass { logs, cursor, reporter, writers, queue, open_files: 0 }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.queue.is_empty()
     }
 
     /// The next batch, which ends with the block that takes it to `max_bytes`.
@@ -158,7 +164,7 @@ impl Writer<'_> {
 
 impl Unread<'_> {
     fn account(&mut self, entry: Entry, batch: &mut Batch, reporter: &mut Reporter) {
-        let (Unread { file, mark, .. }, totals) = (self, &mut batch.totals);
+        let (Unread { log, file, mark, .. }, totals) = (self, &mut batch.totals);
         let block = match entry {
             Entry::Block(block) => block,
             Entry::Damaged(damage) => {
@@ -179,6 +185,7 @@ impl Unread<'_> {
                 (mark.time, mark.damaged) = (summary.end, false);
                 batch.bytes += block.bytes().len();
                 batch.blocks.push(block);
+                batch.logs.push(*log);
                 return;
             }
             Err(error @ DecodeError::Newer(_)) => {

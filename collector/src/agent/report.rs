@@ -29,12 +29,16 @@ pub struct Totals {
     pub refused: u64,
     /// They are in blocks of a newer version, which wait for an upgrade.
     pub newer: u64,
+    /// They were not in the sample that the collectors store.
+    pub skipped: u64,
+    /// They were skipped, and then shipped because their trace was wanted. They count as all three.
+    pub rescued: u64,
 }
 
 impl Totals {
     /// Each count with its name, for metrics.
-    pub fn named(&self) -> [(&'static str, u64); 6] {
-        let Totals { shipped, removed, dropped, damaged, refused, newer } = *self;
+    pub fn named(&self) -> [(&'static str, u64); 8] {
+        let Totals { shipped, removed, dropped, damaged, refused, newer, skipped, rescued } = *self;
         [
             ("shipped", shipped),
             ("removed", removed),
@@ -42,6 +46,8 @@ impl Totals {
             ("damaged", damaged),
             ("refused", refused),
             ("newer", newer),
+            ("skipped", skipped),
+            ("rescued", rescued),
         ]
     }
 
@@ -53,6 +59,8 @@ impl Totals {
             damaged: self.damaged.saturating_add(more.damaged),
             refused: self.refused.saturating_add(more.refused),
             newer: self.newer.saturating_add(more.newer),
+            skipped: self.skipped.saturating_add(more.skipped),
+            rescued: self.rescued.saturating_add(more.rescued),
         };
     }
 }

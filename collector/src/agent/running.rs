@@ -7,10 +7,14 @@ use std::time::{Duration, Instant};
 
 use spanwire_trace::otlp::export::Backoff;
 
-use super::{Agent, Counters, Failure, Outcome, TURN_POLL, Totals};
+use super::{ANSWER_POLL, Agent, Counters, Failure, Outcome, TURN_POLL, Totals};
 
 /// With the recorder's own 50 ms, this leaves most of half a second to store a span in time.
 const INTERVAL: Duration = Duration::from_millis(500);
+/// Under sampling a pass has little to send, and its two requests should not outweigh that.
+const SAMPLING_INTERVAL: Duration = Duration::from_secs(1);
+/// A drain stays this long for other hosts to want the last spans that it left out.
+const LINGER: Duration = Duration::from_secs(4);
 const RETIRE_EVERY: Duration = Duration::from_secs(10);
 /// A drain ends within this, which is less than Kubernetes and systemd allow by default.
 const DRAIN_LIMIT: Duration = Duration::from_secs(15);
@@ -71,7 +75,9 @@ impl Agent {
                         self.logs.retire(cursor);
                         retired = Some(start);
                     }
-                    INTERVAL.saturating_sub(start.elapsed())
+                    let interval =
+                        if self.sieve.is_active() { SAMPLING_INTERVAL } else { INTERVAL };
+                    interval.saturating_sub(start.elapsed())
                 }
                 Ok(Outcome::NoTurn | Outcome::Interrupted) => INTERVAL / 2,
                 Err(failure) => {
@@ -96,7 +102,13 @@ impl Agent {
         let (mut backoff, mut failing_since) = (Backoff::default(), None);
         loop {
             let wait = match self.ship(&is_late) {
-                Ok(Outcome::CaughtUp) => return Ok(()),
+                Ok(Outcome::CaughtUp) => {
+                    let lingers = self.sieve.holds_back() && start.elapsed() < LINGER;
+                    if !lingers && !self.awaits_answer(start) {
+                        return Ok(());
+                    }
+                    ANSWER_POLL
+                }
                 Ok(Outcome::Interrupted) => {
                     return Err(Failure::new("time ran out while draining"));
                 }

@@ -13,9 +13,10 @@ use spanwire_trace::otlp::{self, Rejected};
 
 use super::body::Received;
 use super::failure::Failure;
+use super::sampling;
 use super::state::Collector;
-use crate::StoreError;
 use crate::batch::{self, Batcher};
+use crate::{StoreError, api};
 
 const PROTOBUF: &str = "application/x-protobuf";
 /// JSON is parsed whole, and `{},` takes many times its three bytes in memory.
@@ -62,8 +63,15 @@ pub(super) async fn otlp(
         Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message)
     })?;
     let (body, shared) = (Received::from(request, &collector).await?, collector.clone());
-    let rejected = collector.writes.run(move || store_otlp(&shared, encoding, &body.inflated()?));
-    Ok(encoding.success(rejected.await?))
+    let store = move || {
+        let is_gated = shared.gate.prepare(&shared.board, &*shared.repository, api::now())?;
+        let stored = store_otlp(&shared, encoding, &body.inflated()?, is_gated);
+        if is_gated {
+            sampling::tend_gate(&shared);
+        }
+        stored
+    };
+    Ok(encoding.success(collector.writes.run(store).await?))
 }
 
 pub(super) async fn blocks(
@@ -75,20 +83,29 @@ pub(super) async fn blocks(
         let (spans, rejected) = store_blocks(&shared, &body.inflated()?)?;
         // An agent keeps a cursor for each repository, and so refills one that was replaced.
         let repository = shared.repository.id()?;
+        // By this an agent learns of a change of the sampling without asking.
+        let edition = shared.board.edition(&*shared.repository, api::now())?;
         Ok(json!({
             "spans": spans, "rejectedSpans": rejected.spans, "errorMessage": rejected.reason,
-            "repository": repository,
+            "repository": repository, "sampling": edition,
         }))
     };
     Ok(Json(collector.writes.run(store).await?).into_response())
 }
 
-fn store_otlp(collector: &Collector, encoding: Encoding, body: &[u8]) -> Result<Rejected, Failure> {
+fn store_otlp(
+    collector: &Collector,
+    encoding: Encoding,
+    body: &[u8],
+    is_gated: bool,
+) -> Result<Rejected, Failure> {
     let mut batcher = Batcher::new(|spans: &[_]| {
         collector.repository.write(spans).map(|written| collector.counters.written(written))
     });
     let sink = |span| {
-        if batcher.origin_bytes() <= MAX_ORIGIN_BYTES {
+        if batcher.origin_bytes() <= MAX_ORIGIN_BYTES
+            && let Some(span) = if is_gated { collector.gate.pass(span) } else { Some(span) }
+        {
             batcher.push(span);
         }
     };

@@ -13,8 +13,10 @@ use serde_json::json;
 use spanwire::metrics::Format;
 
 use super::failure::Failure;
+use super::sampling;
 use super::state::Collector;
 use crate::repository::{Usage, Written};
+use crate::sampling::{Reason, Status};
 
 #[derive(Default)]
 pub(super) struct Counters {
@@ -43,7 +45,7 @@ impl Counters {
 pub(super) async fn page(State(collector): State<Arc<Collector>>) -> Response {
     // The counters matter most when the store is down.
     let (usage, counters) = (usage(&collector).await, &collector.counters);
-    let mut page = String::new();
+    let (status, mut page) = (sampling::current(&collector).await, String::new());
     let mut family = |name: &str, help, samples: Vec<(String, u64)>| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         let _ = writeln!(page, "# HELP spanwire_{name} {help}\n# TYPE spanwire_{name} {kind}");
@@ -65,6 +67,30 @@ pub(super) async fn page(State(collector): State<Arc<Collector>>) -> Response {
         |value: fn(&Usage) -> u64| usage.iter().map(|u| (String::new(), value(u))).collect();
     family("store_spans", "Spans in the store.", of_store(|usage| usage.spans));
     family("store_bytes", "The store's size on disk.", of_store(|usage| usage.bytes));
+    if let Ok(Status { ratio, from: Some(_), .. }) = status {
+        let total = collector.board.total();
+        let spans = [
+            ("sampled", total.sampled_spans),
+            ("skipped", total.skipped_spans),
+            ("rescued", total.rescued_spans),
+        ];
+        family("sampling_spans_total", "The fleet's spans.", spans.map(labelled).into());
+        let outcomes = [("rescued", &total.rescued), ("missed", &total.missed)];
+        let traces = outcomes.into_iter().flat_map(|(outcome, counts)| {
+            Reason::ALL.map(|(reason, name)| {
+                let labels = format!("{{outcome=\"{outcome}\",reason=\"{name}\"}}");
+                (labels, counts.get(&reason).copied().unwrap_or(0))
+            })
+        });
+        family("sampling_traces_total", "The fleet's traces that matter.", traces.collect());
+        let lost = vec![(String::new(), total.lost)];
+        family("sampling_lost_total", "Parts of wanted traces that were gone from a log.", lost);
+        let name = "spanwire_sampling_ratio";
+        let _ = writeln!(
+            page,
+            "# HELP {name} The sample's share.\n# TYPE {name} gauge\n{name} {ratio}"
+        );
+    }
     ([(header::CONTENT_TYPE, Format::Prometheus.content_type())], page).into_response()
 }
 

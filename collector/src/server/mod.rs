@@ -25,6 +25,7 @@ mod listen;
 mod metrics;
 mod params;
 mod query;
+mod sampling;
 mod shards;
 mod state;
 mod ui;
@@ -101,6 +102,8 @@ impl Server {
         Router::new()
             .route("/v1/traces", post(ingest::otlp))
             .route("/v1/blocks", post(ingest::blocks))
+            .route("/v1/sampling", post(sampling::consult))
+            .route("/api/v1/sampling", get(sampling::status).put(sampling::change))
             .nest("/api/v1", query::routes().merge(analysis::routes()))
             .route("/api/v1/shards", get(shards::report))
             .nest("/api", jaeger::routes())

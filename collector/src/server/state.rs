@@ -1,6 +1,7 @@
 //! What all requests share: the repository, and bounds on how much is asked of it at once.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -10,6 +11,7 @@ use super::body::MAX_BODY;
 use super::failure::Failure;
 use super::metrics::Counters;
 use super::shards::Assigner;
+use crate::sampling::{Board, Gate};
 use crate::{Repository, agent};
 
 /// Requests wait this long for their turn. It is less than OTLP clients wait for a reply.
@@ -27,6 +29,11 @@ pub(super) struct Collector {
     /// A file that is shown is held whole in memory.
     pub(super) uploads: Lane,
     pub(super) probes: Lane,
+    pub(super) sampling: Lane,
+    pub(super) board: Board,
+    pub(super) gate: Gate,
+    /// Whether a task tends the gate.
+    pub(super) is_tending: AtomicBool,
     pub(super) counters: Counters,
     pub(super) agent: Option<agent::Counters>,
     pub(super) assigner: Option<Assigner>,
@@ -49,6 +56,10 @@ impl Collector {
             exports: lane(4, "exports"),
             uploads: lane(1, "files"),
             probes: lane(1, "probes"),
+            sampling: lane(4, "agents"),
+            board: Board::default(),
+            gate: Gate::default(),
+            is_tending: AtomicBool::new(false),
             counters: Counters::default(),
         })
     }

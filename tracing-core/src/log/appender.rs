@@ -7,11 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::cap::{self, LEAST_FILES};
 use super::files::{default_dir, explicit_dir, file_name};
-use super::format::MAX_OWN_PAYLOAD;
+use super::format::HALF_PAYLOAD;
 use crate::warn::warn;
 
-/// The other half is for the span that crosses this size, its shape and the resource.
-const BLOCK_SIZE: u64 = MAX_OWN_PAYLOAD as u64 / 2;
 /// How long blocks are dropped after a failure, before the folder is tried again.
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -48,7 +46,7 @@ impl Appender {
     /// The size at which a block should end, so that a file holds several.
     #[inline]
     pub(crate) fn block_size(&self) -> usize {
-        BLOCK_SIZE.min(self.cap / LEAST_FILES / 4) as usize
+        (HALF_PAYLOAD as u64).min(self.cap / LEAST_FILES / 4) as usize
     }
 
     /// Whether the block was written. The first failure gives a warning.

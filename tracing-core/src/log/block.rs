@@ -92,7 +92,7 @@ impl Block {
             .ok_or(DecodeError::Malformed)
     }
 
-    fn payload(&self) -> Result<Input<'_>, DecodeError> {
+    pub(super) fn payload(&self) -> Result<Input<'_>, DecodeError> {
         match self.envelope.version {
             VERSION => Ok(Input(&self.bytes[ENVELOPE_LEN..])),
             0 => Err(DecodeError::Malformed),

@@ -35,7 +35,7 @@ pub(super) fn visit(
     }
     summary(&mut input)?;
     let tables = Tables::read(&mut input)?;
-    let mut rows = Rows { input, start: 0, flags: 0, weight: 0.0, traces: [None; 256] };
+    let mut rows = Rows::new(input);
     let mut notes = Notes::default();
     for _ in 0..count {
         let row = rows.read()?;
@@ -49,21 +49,21 @@ pub(super) fn visit(
 }
 
 /// A span as it is stored.
-struct Row<'a> {
-    shape: usize,
-    trace_id: TraceId,
-    span_id: SpanId,
-    parent_id: Option<SpanId>,
-    start: u64,
-    duration: u64,
-    flags: u8,
+pub(super) struct Row<'a> {
+    pub(super) shape: usize,
+    pub(super) trace_id: TraceId,
+    pub(super) span_id: SpanId,
+    pub(super) parent_id: Option<SpanId>,
+    pub(super) start: u64,
+    pub(super) duration: u64,
+    pub(super) flags: u8,
     weight: f32,
-    call: Option<CallRecord>,
-    notes: &'a [u8],
+    pub(super) call: Option<CallRecord>,
+    pub(super) notes: &'a [u8],
 }
 
 /// The spans yet to be read, and what they may take from those before.
-struct Rows<'a> {
+pub(super) struct Rows<'a> {
     input: Input<'a>,
     start: u64,
     flags: u8,
@@ -72,8 +72,12 @@ struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    pub(super) fn new(input: Input<'a>) -> Self {
+        Rows { input, start: 0, flags: 0, weight: 0.0, traces: [None; 256] }
+    }
+
     #[inline]
-    fn read(&mut self) -> Option<Row<'a>> {
+    pub(super) fn read(&mut self) -> Option<Row<'a>> {
         let input = &mut self.input;
         let head = input.byte().filter(|&head| head < has::NOTES << 1)?;
         let has = |bit: u8| head & bit != 0;

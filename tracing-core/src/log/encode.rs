@@ -18,7 +18,7 @@ pub(crate) struct Counts {
 
 /// Builds one block after another, reusing its memory.
 pub(crate) struct BlockBuilder {
-    keys: Table,
+    pub(super) keys: Table,
     shapes: Table,
     spans: Vec<u8>,
     state: State,
@@ -83,9 +83,33 @@ impl BlockBuilder {
 
     #[inline(always)]
     pub(crate) fn push(&mut self, record: &Record, shape: u16, notes: &[u8], timeline: &Timeline) {
-        let state = &mut self.state;
         let start = timeline.wall(record.start);
-        let end = timeline.wall(record.end).max(start);
+        let duration = timeline.wall(record.end).saturating_sub(start);
+        self.push_fields(record, shape, (start, duration), !notes.is_empty());
+        if !notes.is_empty() {
+            let offset = |at| timeline.wall(at).saturating_sub(start);
+            self.spans.sized(encode_notes(notes, &mut self.keys, &mut self.scratch, offset));
+        }
+    }
+
+    /// Adds a span whose shape, start, duration and notes are as a block stores them.
+    pub(super) fn push_encoded(
+        &mut self,
+        record: &Record,
+        shape: &[u8],
+        times: (u64, u64),
+        notes: &[u8],
+    ) {
+        let shape = self.shapes.index(shape, |out| out.put(shape)) as u16;
+        self.push_fields(record, shape, times, !notes.is_empty());
+        if !notes.is_empty() {
+            self.spans.sized(notes);
+        }
+    }
+
+    #[inline(always)]
+    fn push_fields(&mut self, record: &Record, shape: u16, times: (u64, u64), has_notes: bool) {
+        let (state, (start, duration)) = (&mut self.state, times);
         let at = self.spans.len();
         self.spans.extend_from_slice(&[0; Fields::MAX]);
         let mut out = Fields { bytes: &mut self.spans[at..], len: 1 };
@@ -108,7 +132,7 @@ impl BlockBuilder {
             out.put(&record.parent.to_be_bytes());
         }
         out.signed(start.wrapping_sub(state.start) as i64);
-        out.varint(end - start);
+        out.varint(duration);
         if (record.flags, record.weight) != (state.flags, state.weight) {
             head |= has::SAMPLING;
             (state.flags, state.weight) = (record.flags, record.weight);
@@ -128,28 +152,32 @@ impl BlockBuilder {
                 out.varint(call.wait_ns);
             }
         }
-        out.bytes[0] = if notes.is_empty() { head } else { head | has::NOTES };
+        out.bytes[0] = if has_notes { head | has::NOTES } else { head };
         let len = at + out.len;
         self.spans.truncate(len);
-        if !notes.is_empty() {
-            let offset = |at| timeline.wall(at).saturating_sub(start);
-            self.spans.sized(encode_notes(notes, &mut self.keys, &mut self.scratch, offset));
-        }
 
         state.count += 1;
         state.start = start;
         state.earliest = state.earliest.min(start);
-        state.latest = state.latest.max(end);
+        state.latest = state.latest.max(start.saturating_add(duration));
     }
 
     /// Returns the block, and starts an empty one.
     pub(crate) fn finish(&mut self, counts: Counts) -> &[u8] {
+        let mut resource = std::mem::take(&mut self.scratch);
+        encode_notes(&PROCESS.resource, &mut self.keys, &mut resource, |_| 0);
+        self.finish_as(PROCESS.writer, &resource, counts);
+        self.scratch = resource;
+        &self.block
+    }
+
+    /// As [`finish`](Self::finish), for any process. Its resource is encoded with these keys.
+    pub(super) fn finish_as(&mut self, writer: u64, resource: &[u8], counts: Counts) -> &[u8] {
         let State { count, earliest, latest, .. } = self.state;
-        let resource = encode_notes(&PROCESS.resource, &mut self.keys, &mut self.scratch, |_| 0);
         let block = &mut self.block;
         block.clear();
         block.resize(ENVELOPE_LEN, 0);
-        for number in [PROCESS.writer, counts.written, counts.dropped, earliest, latest] {
+        for number in [writer, counts.written, counts.dropped, earliest, latest] {
             block.put(&number.to_le_bytes());
         }
         self.keys.move_to(block);
@@ -187,13 +215,13 @@ impl Output for Fields<'_> {
 
 /// Things that a block stores once and refers to by index.
 #[derive(Default)]
-struct Table {
+pub(super) struct Table {
     indexes: HashMap<Box<[u8]>, u64>,
     encoded: Vec<u8>,
 }
 
 impl Table {
-    fn index(&mut self, item: &[u8], encode: impl FnOnce(&mut Vec<u8>)) -> u64 {
+    pub(super) fn index(&mut self, item: &[u8], encode: impl FnOnce(&mut Vec<u8>)) -> u64 {
         if let Some(&index) = self.indexes.get(item) {
             return index;
         }
@@ -203,7 +231,7 @@ impl Table {
         index
     }
 
-    fn move_to(&mut self, block: &mut Vec<u8>) {
+    pub(super) fn move_to(&mut self, block: &mut Vec<u8>) {
         block.varint(self.indexes.len() as u64);
         block.append(&mut self.encoded);
         self.indexes.clear();

@@ -10,6 +10,8 @@ pub(super) const MAX_PAYLOAD: usize = 4 << 20;
 /// This version's limit. With those that follow, it bounds what a block can expand to: a span refers
 /// to its name, keys and shared attributes in a byte or two each.
 pub(super) const MAX_OWN_PAYLOAD: usize = 256 << 10;
+/// Where a block ends. The other half is for the span that crosses this, its shape and the resource.
+pub(super) const HALF_PAYLOAD: usize = MAX_OWN_PAYLOAD / 2;
 pub(super) const MAX_SPANS: u32 = 8192;
 pub(crate) const MAX_NAME: usize = u8::MAX as usize;
 pub(super) const MAX_ATTRIBUTES: usize = 256;

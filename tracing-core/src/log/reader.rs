@@ -127,6 +127,8 @@ impl<R: Read> Blocks<R> {
             self.buffer.drain(..self.used);
             self.used = 0;
             let wanted = len - self.buffer.len() + READ_AHEAD;
+            // With no room, reading starts with a few bytes and doubles.
+            self.buffer.reserve(wanted);
             self.ended =
                 self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)? < wanted;
         }

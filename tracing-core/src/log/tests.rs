@@ -138,6 +138,24 @@ fn spans_are_read_back_exactly_from_each_block_alone() {
 }
 
 #[test]
+fn excerpts_hold_the_chosen_spans_as_they_were_but_for_their_weights() {
+    let mut rng = SmallRng::seed_from_u64(3);
+    let (mut excerpts, mut expected) = (Excerpts::default(), Vec::new());
+    for seed in 0..1500 {
+        let block = only_block(&random_block(seed));
+        let choose = |_| [None, Some(0.0), Some(100.0)][rng.random_range(0..3)];
+        let weights: Vec<_> = (0..block.span_count()).map(choose).collect();
+        excerpts.add(&block, &weights).unwrap();
+        let spans = block.spans().unwrap().into_iter().zip(weights);
+        expected.extend(spans.filter_map(|(span, weight)| Some(Span { weight: weight?, ..span })));
+    }
+    let blocks = excerpts.finish();
+    assert!((2..20).contains(&blocks.len()), "{}", blocks.len());
+    let read = blocks.iter().flat_map(|block| only_block(block.bytes()).spans().unwrap());
+    assert!(read.eq(expected));
+}
+
+#[test]
 fn any_corrupt_byte_costs_its_block_and_no_other() {
     let [a, b, c] = [1, 2, 3].map(random_block);
     for at in 0..b.len() {

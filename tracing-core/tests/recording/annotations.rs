@@ -1,7 +1,8 @@
 //! What can be said on a span, and the caps on it.
 
 use spanwire_trace::{
-    Span, SpanStatus, TestRecorder, Value, annotate, fail, is_recording, link, set, span,
+    Span, SpanStatus, TestRecorder, Value, annotate, fail, is_recording, keep, keys, link, set,
+    span,
 };
 
 use crate::events;
@@ -104,4 +105,18 @@ async fn outside_any_span_nothing_is_kept() {
     assert!(!is_recording());
     assert!(span("work").scope(is_recording));
     assert_eq!(spans.tree().await, "internal work");
+}
+
+#[tokio::test]
+async fn the_flag_fits_a_full_span_once() {
+    let span = record(|| {
+        (0..200).for_each(|n| set(&format!("key {n}"), n));
+        keep();
+        keep();
+    });
+    let span = span.await;
+    assert_eq!(
+        (span.attribute(keys::KEEP), span.attributes.len()),
+        (Some(&Value::Bool(true)), 129)
+    );
 }

@@ -1,6 +1,5 @@
 //! A real agent and collector, through crashes, a full disk, TLS and containers.
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -11,40 +10,10 @@ use std::{fs, thread};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use spanwire_collector::agent::Agent;
-use spanwire_collector::repository::{RollupQuery, Selection};
 use spanwire_collector::{Repository, SqliteStore, StoreOptions};
-use spanwire_trace::Span;
 
+use super::collector::{free_address, listening, serve, stored};
 use super::host::{Host, Process, assert_all, happens};
-
-/// An address on which a collector can come back after a crash.
-fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
-
-/// A collector on a host of its own, so that spans reach it only through the agent.
-fn serve(host: &Host, address: &str, more: &[&str]) -> Process {
-    let data = host.path("data");
-    let arguments = ["serve", "--listen", address, "--data", data.to_str().unwrap()];
-    listening(host.spanwire(&[&arguments, more].concat(), &[]))
-}
-
-fn listening(mut collector: Process) -> Process {
-    collector.wait_to_print("listening on");
-    collector
-}
-
-/// Every stored span. The store's count and its rollups must agree with them.
-fn stored(data: &Path) -> Vec<Span> {
-    let store = SqliteStore::open(data, StoreOptions::default()).unwrap();
-    let traces = store.traces(&Selection::default()).unwrap();
-    let spans: Vec<_> = traces.flat_map(|trace| trace.unwrap().into_spans()).collect();
-    assert_eq!(store.usage().unwrap().spans, spans.len() as u64);
-    let series = store.methods(&RollupQuery::default()).unwrap();
-    let points = series.iter().flat_map(|series| &series.points);
-    assert_eq!(points.map(|point| point.stats.count()).sum::<f64>(), spans.len() as f64);
-    spans
-}
 
 fn kill_at_random_moments(kills: usize) {
     let (host, other, address) = (Host::new(), Host::new(), free_address());

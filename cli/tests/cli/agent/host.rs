@@ -1,14 +1,16 @@
 //! A host to test on: folders of its own, traced programs, and the `spanwire` command.
 
 use std::io::{BufRead, BufReader, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use spanwire_trace::Span;
 use spanwire_trace::log::{self, LogFile};
+use spanwire_trace::transport::Header;
+use spanwire_trace::{Context, Span, SpanId, TraceId};
 use tempfile::TempDir;
 
 pub(super) const SPANWIRE: &str = env!("CARGO_BIN_EXE_spanwire");
@@ -30,6 +32,10 @@ fn a_traced_program_numbers_its_spans() {
     }
     let mut numbers = 0i64..;
     for line in std::io::stdin().lines().map(Result::unwrap) {
+        if let Some(order) = line.strip_prefix("join ") {
+            join(order);
+            continue;
+        }
         for n in numbers.by_ref().take(line.trim_end_matches('!').parse().unwrap()) {
             let mut span = spanwire_trace::span("work");
             span.set("n", n);
@@ -40,6 +46,21 @@ fn a_traced_program_numbers_its_spans() {
         }
         println!("\nrecorded");
     }
+}
+
+fn join(order: &str) {
+    let [from, to, mark] = order.split(' ').collect::<Vec<_>>()[..] else { panic!("{order}") };
+    for trace_id in (from.parse().unwrap()..to.parse().unwrap()).filter_map(TraceId::new) {
+        let header = Header { trace_id, span_id: SpanId::new(1).unwrap(), flags: 1, weight: 1.0 };
+        let span = Context::none().remote(Some(header), "").scope(|| spanwire_trace::span("work"));
+        span.scope(|| match mark {
+            "fail" => spanwire_trace::fail("declined"),
+            "keep" => spanwire_trace::keep(),
+            _ => {}
+        });
+    }
+    spanwire_trace::flush();
+    println!("\nrecorded");
 }
 
 pub(super) struct Host {
@@ -178,6 +199,11 @@ impl Program {
     /// Records spans, and flushes them.
     pub(super) fn record(&mut self, spans: usize) {
         self.order(&format!("{spans}!"));
+    }
+
+    /// Records and flushes a span in each of these traces, which `mark` has `fail` or `keep`.
+    pub(super) fn join(&mut self, traces: Range<u128>, mark: &str) {
+        self.order(&format!("join {} {} {mark}", traces.start, traces.end));
     }
 
     pub(super) fn order(&mut self, line: &str) {

@@ -1,8 +1,17 @@
 //! The agent, and the exporter inside a service, with real processes, logs and sockets.
 
+mod collector;
 mod endpoint;
 mod exporting;
+mod failover;
 mod faults;
+#[cfg(target_os = "linux")]
+mod fleet;
 mod following;
 mod host;
+#[cfg(target_os = "linux")]
+mod network;
+mod sampling;
 mod shipping;
+#[cfg(target_os = "linux")]
+mod tiers;

@@ -5,6 +5,7 @@ mod api;
 mod down;
 mod ingest;
 mod jaeger;
+mod sampling;
 mod slow;
 mod ui;
 mod views;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Failure;
 
-const MAX_BODY: u64 = 64 * 1024;
+const MAX_BODY: u64 = 1 << 20;
 const MAX_REASON_CHARS: usize = 300;
 
 /// Spans were dealt with for good: taken, but for those that were refused.
