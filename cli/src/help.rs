@@ -33,7 +33,14 @@ fn examples(command: &str) -> &'static [Example] {
             ("serve", "This host's traces, at http://127.0.0.1:4318"),
             ("serve --listen 0.0.0.0:4318 --token-file token", "Collect from other hosts too"),
         ],
-        "agent" => &[("agent --to http://traces:4318", "Ship to a collector until stopped")],
+        "agent" => &[
+            ("agent --to http://traces:4318", "Ship to a collector until stopped"),
+            ("agent --to http://traces-1:4318,http://traces-2:4318", "To whichever answers"),
+        ],
+        "sampling" => &[
+            ("sampling 1% --server http://traces:4318", "Store 1%, and the traces that matter"),
+            ("sampling --server http://traces:4318", "What was kept, rescued and missed"),
+        ],
         "import" => &[("import --data incident traces.json", "Into a folder of their own")],
         "export" => &[("export service=payments --since 1h", "The last hour of payments")],
         "call" => &[

@@ -161,7 +161,7 @@ impl Agent {
     /// One pass over the logs. `interrupt` is asked between batches.
     fn ship(&mut self, interrupt: &dyn Fn() -> bool) -> Result<Outcome, Failure> {
         let outcome = self.pass(interrupt);
-        self.destination.take_remarks().into_iter().for_each(|line| self.reporter.say_once(line));
+        self.destination.take_remarks().into_iter().for_each(|line| self.reporter.say_seldom(line));
         outcome
     }
 

@@ -1,6 +1,6 @@
 //! Counts what became of spans, and tells the user of trouble without flooding their logs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -90,6 +90,8 @@ pub(super) struct Reporter {
     losses_said: Option<Instant>,
     last_refusal: String,
     problems: HashSet<String>,
+    /// What may happen again, and when it was last said.
+    events: HashMap<String, Instant>,
     /// The failure that was last reported, while it lasts.
     failing: Option<(String, Instant)>,
 }
@@ -121,6 +123,15 @@ impl Reporter {
         if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
             self.say(&problem);
             self.problems.insert(problem);
+        }
+    }
+
+    /// Says it unless it has done so lately.
+    pub(super) fn say_seldom(&mut self, event: String) {
+        self.events.retain(|_, at| at.elapsed() < FAILURE_EVERY);
+        if self.events.len() < MAX_PROBLEMS && !self.events.contains_key(&event) {
+            self.say(&event);
+            self.events.insert(event, Instant::now());
         }
     }
 

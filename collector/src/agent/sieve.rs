@@ -243,7 +243,7 @@ impl Sieve {
         if !lost.is_empty() {
             let problem = "spans of wanted traces were gone from the logs before they were fetched";
             pass.reporter
-                .say_once(format!("{problem}: a larger SPANWIRE_LOG_MAX keeps logs longer"));
+                .say_seldom(format!("{problem}: a larger SPANWIRE_LOG_MAX keeps logs longer"));
         }
         fetched
     }

@@ -161,7 +161,10 @@ fn no_blocks_tell_an_agent_that_this_is_a_collector() {
         answer(collector.post("/v1/blocks", "application/octet-stream", "")),
         (
             200,
-            json!({"spans": 0, "rejectedSpans": 0, "errorMessage": "", "repository": repository, "sampling": 0})
+            json!({
+                "spans": 0, "rejectedSpans": 0, "errorMessage": "", "repository": repository,
+                "sampling": 0,
+            })
         )
     );
 }
