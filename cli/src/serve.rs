@@ -21,7 +21,7 @@ use spanwire_collector::server::{Listening, Server};
 use spanwire_collector::{Repository, StoreOptions};
 
 pub use crate::shards::link::AssignerLink;
-pub use crate::store::{Data, Store};
+pub use crate::store::{ClickHouse, Data, Store};
 use crate::token;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:4318";
@@ -39,7 +39,7 @@ pub struct Options {
     /// Keep spans this long after they arrive [default: as last set, at first 14d]
     #[arg(long, value_name = "AGE", value_parser = age)]
     pub max_age: Option<Duration>,
-    /// Keep this much, dropping the oldest [default: as last set, at first 10GiB]
+    /// Keep this much, dropping the oldest [default: as last set, at first 10GiB, or no limit in ClickHouse]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub max_size: Option<u64>,
     /// Ask clients for the token in this file [default: the one in $SPANWIRE_TOKEN, if any]
@@ -76,6 +76,7 @@ pub struct Serving {
     listening: Listening,
     agent: Option<Running>,
     repository: Arc<dyn Repository>,
+    place: String,
 }
 
 /// Opens the repository, takes the port and starts the agent. Requests wait for [`Serving::until`].
@@ -87,7 +88,9 @@ pub async fn start(options: &Options) -> anyhow::Result<Serving> {
         _ => anyhow::bail!("HTTPS needs both a certificate and its key"),
     };
     let limits = StoreOptions { max_age: options.max_age, max_bytes: options.max_size };
-    let repository = options.store.data.open(limits)?;
+    let Store { data, clickhouse, .. } = options.store.clone();
+    let open = tokio::task::spawn_blocking(move || clickhouse.open_or(&data, limits, false));
+    let (repository, place) = open.await??;
     let agent = options.store.agent(&repository)?;
 
     let mut server = options.shards.attach(Server::new(repository.clone()))?;
@@ -96,13 +99,18 @@ pub async fn start(options: &Options) -> anyhow::Result<Serving> {
     server = agent.iter().map(Agent::counters).fold(server, Server::agent_counters);
     let listening = server.bind(&options.listen).await?;
     let agent = agent.map(Agent::spawn).transpose().context("cannot start the agent")?;
-    Ok(Serving { listening, agent, repository })
+    Ok(Serving { listening, agent, repository, place })
 }
 
 impl Serving {
     /// Where it listens, such as `http://127.0.0.1:4318`.
     pub fn url(&self) -> String {
         self.listening.url()
+    }
+
+    /// Where it keeps traces: a folder, or ClickHouse's URLs.
+    pub fn place(&self) -> &str {
+        &self.place
     }
 
     /// Whether other machines can reach it, and nothing hides what they send.
@@ -118,7 +126,7 @@ impl Serving {
     /// Serves until `stop` completes. Then it ends the requests under way, and stores what the
     /// logs still hold.
     pub async fn until(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let Serving { listening, agent, repository } = self;
+        let Serving { listening, agent, repository, .. } = self;
         listening.serve_until(stop).await;
         let finish = move || {
             let drained = agent.map(Running::stop).transpose();

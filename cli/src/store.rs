@@ -1,12 +1,16 @@
-//! This host's repository and the agent that fills it, as the command line names them.
+//! The repository and the agent that fills it, as the command line names them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
 use spanwire_collector::agent::Agent;
-use spanwire_collector::{Repository, SqliteStore, StoreOptions};
+use spanwire_collector::{
+    ClickHouseOptions, ClickHouseStore, Repository, SqliteStore, StoreOptions,
+};
 use spanwire_trace::log;
+
+const PASSWORD: &str = "SPANWIRE_CLICKHOUSE_PASSWORD";
 
 /// Where traces are kept.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -16,12 +20,34 @@ pub struct Data {
     pub dir: Option<PathBuf>,
 }
 
+/// A store in ClickHouse, in place of the one in a folder.
+#[derive(Clone, Default, clap::Args)]
+#[group(skip)]
+pub struct ClickHouse {
+    /// Use the traces in ClickHouse: http[s]://[USER@]HOST:PORT[/DATABASE], with commas between shards
+    #[allow(rustdoc::broken_intra_doc_links, reason = "it is also the help text")]
+    #[arg(long = "clickhouse", id = "clickhouse", value_name = "URL", value_delimiter = ',')]
+    pub urls: Vec<String>,
+    /// Give ClickHouse the password in this file [default: the one in $SPANWIRE_CLICKHOUSE_PASSWORD]
+    #[arg(long, value_name = "FILE", requires = "clickhouse")]
+    pub clickhouse_password_file: Option<PathBuf>,
+    /// For ClickHouse, trust the authorities in this PEM file, and no others
+    #[arg(long, value_name = "FILE", requires = "clickhouse")]
+    pub clickhouse_ca: Option<PathBuf>,
+}
+
+/// An open repository, and where it is, to follow "in".
+pub(crate) type Opened = (Arc<dyn Repository>, String);
+
 /// Where traces are kept, and which span logs are read into them.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Store {
     /// The repository's folder.
     #[command(flatten)]
     pub data: Data,
+    /// Its ClickHouse servers. The folder then has only the agent's place in the logs.
+    #[command(flatten)]
+    pub clickhouse: ClickHouse,
     /// Take in the span logs in this folder [default: $SPANWIRE_LOG_DIR, or the user's state folder]
     #[arg(long, value_name = "DIR")]
     pub logs: Option<PathBuf>,
@@ -34,9 +60,50 @@ impl Data {
     pub(crate) fn path(&self) -> anyhow::Result<PathBuf> {
         self.dir.clone().map_or_else(SqliteStore::default_dir, Ok).context("give --data DIR")
     }
+}
 
-    pub(crate) fn open(&self, options: StoreOptions) -> anyhow::Result<Arc<dyn Repository>> {
-        Ok(Arc::new(SqliteStore::open(&self.path()?, options)?))
+impl ClickHouse {
+    pub(crate) fn is_given(&self) -> bool {
+        !self.urls.is_empty()
+    }
+
+    /// Opens this store, or if none is given the one in `data`. It blocks.
+    pub(crate) fn open_or(
+        &self,
+        data: &Data,
+        limits: StoreOptions,
+        read_only: bool,
+    ) -> anyhow::Result<Opened> {
+        if !self.is_given() {
+            let path = data.path()?;
+            return Ok((Arc::new(SqliteStore::open(&path, limits)?), path.display().to_string()));
+        }
+        let (urls, password, ca) =
+            (self.urls.clone(), self.password()?, self.clickhouse_ca.clone());
+        let store =
+            ClickHouseStore::open(&ClickHouseOptions { urls, password, ca, limits, read_only })?;
+        let place = store.to_string();
+        Ok((Arc::new(store), place))
+    }
+
+    /// Only the end of its line is cut off: a password may end in a space.
+    fn password(&self) -> anyhow::Result<Option<String>> {
+        let text = match &self.clickhouse_password_file {
+            Some(file) => Some(
+                std::fs::read_to_string(file)
+                    .with_context(|| format!("cannot use {}", file.display()))?,
+            ),
+            None => std::env::var_os(PASSWORD).map(|text| text.to_string_lossy().into()),
+        };
+        Ok(text
+            .map(|text| text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()))
+    }
+}
+
+/// Without its URLs, in which a password may be misplaced.
+impl std::fmt::Debug for ClickHouse {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ClickHouse").field("shards", &self.urls.len()).finish_non_exhaustive()
     }
 }
 
@@ -48,7 +115,7 @@ impl Store {
 
     /// Its cursor lives with the data, so a server and the commands beside it share the work.
     pub(crate) fn agent(&self, into: &Arc<dyn Repository>) -> anyhow::Result<Option<Agent>> {
-        let state = self.data.path()?.join("agent");
-        Ok(self.log_dir()?.map(|logs| Agent::new(&logs, &state, into.clone())))
+        let Some(logs) = self.log_dir()? else { return Ok(None) };
+        Ok(Some(Agent::new(&logs, &self.data.path()?.join("agent"), into.clone())))
     }
 }

@@ -1,13 +1,17 @@
 //! The agent, trace repository and query API of spanwire.
 //!
 //! A [`Repository`] keeps spans and finds them again, by trace ID or with a [`Filter`].
-//! [`SqliteStore`] is the one that needs nothing installed.
+//! [`SqliteStore`] is the one that needs nothing installed, and [`ClickHouseStore`] is for a fleet.
 
 pub mod agent;
 pub mod analysis;
 pub mod api;
 mod batch;
+mod clickhouse;
+mod codec;
 pub mod filter;
+#[doc(hidden)]
+pub mod http_client;
 pub mod import;
 pub mod repository;
 pub mod sampling;
@@ -15,6 +19,7 @@ pub mod server;
 mod skew;
 mod sqlite;
 
+pub use clickhouse::{ClickHouseOptions, ClickHouseStore};
 pub use filter::Filter;
 pub use repository::{Repository, StoreError};
 pub use skew::Adjusted;

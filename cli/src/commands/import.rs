@@ -12,7 +12,7 @@ use spanwire_collector::{Repository, StoreOptions};
 use spanwire_trace::otlp::Rejected;
 
 use crate::output;
-use crate::store::Data;
+use crate::store::{ClickHouse, Data};
 use crate::text::count;
 
 #[derive(Debug, clap::Args)]
@@ -22,10 +22,12 @@ pub(crate) struct Arguments {
     files: Vec<PathBuf>,
     #[command(flatten)]
     data: Data,
+    #[command(flatten)]
+    clickhouse: ClickHouse,
 }
 
-pub(crate) fn run(Arguments { files, data }: Arguments) -> anyhow::Result<()> {
-    let repository = data.open(StoreOptions::default())?;
+pub(crate) fn run(Arguments { files, data, clickhouse }: Arguments) -> anyhow::Result<()> {
+    let (repository, _) = clickhouse.open_or(&data, StoreOptions::default(), false)?;
     let bar = progress_bar(&files)?;
     let (mut written, mut failed) = (Written::default(), 0);
     for path in &files {

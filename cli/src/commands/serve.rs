@@ -20,7 +20,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
 async fn until_signal(options: &Options) -> anyhow::Result<()> {
     let mut signals = Signals::new()?;
     let serving = serve::start(options).await?;
-    output::report(format_args!("keeping traces in {}", options.store.data.path()?.display()));
+    output::report(format_args!("keeping traces in {}", serving.place()));
     if let Some(logs) = options.store.log_dir()? {
         output::report(format_args!("following the span logs in {}", logs.display()));
     }

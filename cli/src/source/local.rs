@@ -1,4 +1,4 @@
-//! This host's repository, brought up to date with its span logs.
+//! A repository that the command opens itself, brought up to date with this host's span logs.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ const MAX_REPORTS: usize = 5;
 
 pub(crate) struct Local {
     pub(crate) repository: Arc<dyn Repository>,
-    data: PathBuf,
+    place: String,
     logs: Option<PathBuf>,
     /// Gone once there is nothing more to wait for.
     agent: Option<Agent>,
@@ -33,7 +33,11 @@ pub(crate) struct Local {
 impl Local {
     pub(super) fn open(store: &Store) -> anyhow::Result<Self> {
         let began = (Instant::now(), SystemTime::now());
-        let repository = store.data.open(StoreOptions::default())?;
+        // Looking at a fleet's traces must not send it this host's, unless they are named.
+        let read_only = store.clickhouse.is_given() && store.logs.is_none();
+        let store = &Store { no_logs: store.no_logs || read_only, ..store.clone() };
+        let (repository, place) =
+            store.clickhouse.open_or(&store.data, StoreOptions::default(), read_only)?;
         let mut reports = 0;
         let report = move |line: &str| {
             reports += 1;
@@ -44,8 +48,8 @@ impl Local {
             }
         };
         let agent = store.agent(&repository)?.map(|agent| agent.in_passing().on_report(report));
-        let (data, logs) = (store.data.path()?, store.log_dir()?);
-        let mut local = Local { repository, data, logs, agent, began };
+        let logs = store.log_dir()?;
+        let mut local = Local { repository, place, logs, agent, began };
         local.ship();
         Ok(local)
     }
@@ -96,7 +100,7 @@ impl Local {
 
 impl fmt::Display for Local {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.data.display())?;
+        f.write_str(&self.place)?;
         self.logs.iter().try_for_each(|logs| write!(f, " or the span logs in {}", logs.display()))
     }
 }

@@ -22,7 +22,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     store: Store,
     /// Ask the collector at this URL, in place of this host's traces
-    #[arg(long, value_name = "URL", conflicts_with_all = ["logs", "no_logs"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["logs", "no_logs", "clickhouse"])]
     server: Option<String>,
     /// Send the token in this file [default: the one in $SPANWIRE_TOKEN, if any]
     #[arg(long, value_name = "FILE", requires = "server")]

@@ -5,16 +5,16 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use reqwest::blocking::{Client, RequestBuilder, Response};
-use reqwest::{Certificate, StatusCode, Url};
+use reqwest::{StatusCode, Url};
 use serde::de::DeserializeOwned;
+use spanwire_collector::http_client;
 use spanwire_collector::server::Token;
 use spanwire_trace::{Trace, TraceId, otlp};
 
 use crate::token;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest silence. An export with a rare filter reads much before it sends anything.
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -49,22 +49,8 @@ impl Remote {
         let url = (parsed.filter(|url| matches!(url.scheme(), "http" | "https")))
             .with_context(|| format!("{url:?} is not a URL such as http://localhost:4318"))?;
 
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut client = Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(READ_TIMEOUT);
-        if let Some(file) = ca {
-            let trusted =
-                authorities(file).with_context(|| format!("cannot use {}", file.display()));
-            client = client.tls_certs_only(trusted?);
-        } else if url.scheme() == "http" {
-            // The system may have no authorities to load, and none is needed.
-            client = client.tls_certs_only([]);
-        }
-        // A proxy's loopback is not this machine's.
-        if spanwire_collector::server::is_loopback(url.authority()) {
-            client = client.no_proxy();
-        }
-        let client = client.build().context("cannot set up HTTP")?;
+        let client = http_client::builder(&url, ca).map_err(anyhow::Error::msg)?;
+        let client = client.timeout(READ_TIMEOUT).build().context("cannot set up HTTP")?;
         Ok(Remote { client, url, token: token::read(token_file)? })
     }
 
@@ -159,11 +145,4 @@ impl fmt::Display for Remote {
         let origin = self.url.origin().ascii_serialization();
         write!(f, "{origin}{}", self.url.path().trim_end_matches('/'))
     }
-}
-
-fn authorities(file: &Path) -> anyhow::Result<Vec<Certificate>> {
-    let pem = std::fs::read_to_string(file)?;
-    let all = Certificate::from_pem_bundle(pem.trim_start_matches('\u{feff}').as_bytes())?;
-    ensure!(!all.is_empty(), "it has no `BEGIN CERTIFICATE` block");
-    Ok(all)
 }

@@ -4,6 +4,8 @@
 mod agent;
 mod call;
 mod call_server;
+#[cfg(target_os = "linux")]
+mod clickhouse;
 mod files;
 mod host;
 mod serve;

@@ -1,6 +1,7 @@
 //! What every store of traces can do. Times and durations are nanoseconds, times since the Unix
 //! epoch.
 
+mod completions;
 mod note;
 mod query;
 mod rollup;
@@ -12,9 +13,11 @@ mod summary;
 use spanwire_trace::log::Block;
 use spanwire_trace::{Span, SpanKind, Trace, TraceId};
 
+pub(crate) use self::completions::Completions;
 pub use self::note::Note;
 pub use self::query::{Cursor, Order, Page, Search, Selection, TimeRange};
 pub use self::rollup::{Call, Method, Point, RollupQuery, Series, Stats};
+pub(crate) use self::rollup::{MAX_SERVICE, MINUTE, REACH, is_call, short_service};
 pub use self::sample::Sampled;
 pub(crate) use self::sample::lot;
 pub use self::summary::{ServiceSummary, SpanSummary, TraceSummary};
@@ -124,7 +127,8 @@ pub trait Repository: Send + Sync {
 pub struct Written {
     /// How many spans were new.
     pub stored: u64,
-    /// How many were there already.
+    /// How many were there already. In ClickHouse, two processes that write a span at the same
+    /// moment may both count it as new. It is still found and counted once.
     pub duplicates: u64,
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use spanwire_trace::{Span, TraceId};
+use spanwire_trace::{Span, SpanId, TraceId};
 
 use super::{StoreError, TraceSummary};
 use crate::Filter;
@@ -103,6 +103,21 @@ pub enum Order {
     Newest,
     /// By the duration of each trace's longest selected span, longest first.
     Slowest,
+}
+
+impl Order {
+    /// Of a trace's selected spans, the one with the lowest rank places it.
+    pub(crate) fn rank(self, start: u64, duration: u64, span: SpanId) -> impl Ord + use<> {
+        match self {
+            Order::Newest => (start, !duration, span),
+            Order::Slowest => (!duration, start, span),
+        }
+    }
+
+    /// The place that such a span gives its trace.
+    pub(crate) fn cursor(self, start: u64, duration: u64, trace_id: TraceId) -> Cursor {
+        Cursor { key: if self == Order::Newest { start } else { duration }, trace_id }
+    }
 }
 
 /// A place in a search's order. It prints as URL-safe text, and parses back.

@@ -3,9 +3,26 @@
 use std::ops::RangeInclusive;
 
 use histogram::{Config, SparseHistogramRef};
-use spanwire_trace::SpanKind;
+use spanwire_trace::SpanKind::{self, Client, Consumer, Producer, Server};
 
 use super::TimeRange;
+
+pub(crate) const MINUTE: u64 = 60_000_000_000;
+/// How far apart in time, by their own clocks, spans that were stored apart are still paired.
+pub(crate) const REACH: u64 = 3_600_000_000_000;
+/// Rollups and lists of names repeat a service's name for each of its methods.
+pub(crate) const MAX_SERVICE: usize = 256;
+
+/// A service's name as rollups and lists have it.
+pub(crate) fn short_service(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_SERVICE)]
+}
+
+/// Whether a parent and its child, each a service and a kind, are the two ends of a call.
+#[inline]
+pub(crate) fn is_call<S: PartialEq>(parent: (S, SpanKind), child: (S, SpanKind)) -> bool {
+    matches!((parent.1, child.1), (Client | Producer, Server | Consumer)) || parent.0 != child.0
+}
 
 /// Which rollups to read. The default is one total for each series, over all of time.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -88,15 +105,31 @@ const BUCKETS: Config = match Config::new(GROUPING as u8, 64) {
 };
 
 impl Stats {
+    /// Durations that agree in their highest bit and this many after it share a bucket.
+    pub(crate) const GROUPING: u32 = GROUPING;
+
     /// Counts a span `weight` times. Weights are kept to a thousandth, and up to a billion.
     #[inline]
     pub fn record(&mut self, duration: u64, failed: bool, weight: f32) {
-        let units = (f64::from(weight.clamp(0.0, 1e9)) * UNITS_PER_SPAN + 0.5) as u64;
+        self.record_alike(duration, failed, weight, 1, duration.into());
+    }
+
+    /// Counts `spans` that are in the bucket of `duration`, and took `total` together.
+    #[inline]
+    pub(crate) fn record_alike(
+        &mut self,
+        duration: u64,
+        failed: bool,
+        weight: f32,
+        spans: u64,
+        total: u128,
+    ) {
+        let each = (f64::from(weight.clamp(0.0, 1e9)) * UNITS_PER_SPAN + 0.5) as u64;
+        let units = each.saturating_mul(spans);
         if units > 0 {
             self.add(bucket(duration), units);
             self.failed_units = self.failed_units.saturating_add(if failed { units } else { 0 });
-            self.unit_nanos =
-                self.unit_nanos.saturating_add(u128::from(units) * u128::from(duration));
+            self.unit_nanos = self.unit_nanos.saturating_add(total.saturating_mul(each.into()));
         }
     }
 

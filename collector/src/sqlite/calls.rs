@@ -9,10 +9,8 @@ use super::index::{Topic, trace_key};
 use super::segment::{Extent, Segment};
 use super::snapshot::{Place, View, distinct_places, if_readable};
 use super::spans::{Detail, Row, Spans};
-use crate::repository::{Result, TimeRange};
+use crate::repository::{REACH, Result, TimeRange};
 
-/// How far apart in time, by their own clocks, spans that were stored apart are still paired.
-const REACH: u64 = 3_600_000_000_000;
 /// In a longer trace, parents are found by hashing.
 const SHORT_TRACE: usize = 48;
 

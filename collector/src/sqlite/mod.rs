@@ -6,7 +6,6 @@
 
 mod bulk;
 mod calls;
-mod codec;
 mod database;
 mod duplicates;
 mod index;
@@ -45,6 +44,7 @@ use self::snapshot::{Memory, View};
 use self::spans::Builder;
 use self::upkeep::Upkeep;
 use self::writer::Writer;
+use crate::codec;
 use crate::repository::{
     Call, Method, Note, Operation, Page, Point, Repository, Result, RollupQuery, Sampled, Search,
     Selection, Series, StoreError, Traces, Usage, Written,

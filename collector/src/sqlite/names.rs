@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 use rusqlite::Connection;
-use spanwire_trace::{SpanKind, Value};
+use spanwire_trace::SpanKind;
 
 use super::database::execute;
 use super::scan::Scan;
 use super::snapshot::View;
 use super::spans::{Detail, Dictionary, Spans};
 use crate::filter::{Field, Filter, Test, ValueRef};
-use crate::repository::{Operation, Result, Selection};
+use crate::repository::{Completions, Operation, Result, Selection};
 
 /// The role of a host's name. An operation's role is its kind.
 const HOST: u8 = 6;
@@ -75,33 +75,6 @@ pub(super) fn operations(view: View<'_>, service: Option<&str>) -> Result<Vec<Op
     Ok(all.into_iter().map(|(name, role)| Operation { name, kind: kind(role) }).collect())
 }
 
-/// The first few of the texts that start a certain way.
-struct Completions<'a> {
-    prefix: &'a str,
-    limit: usize,
-    found: BTreeSet<String>,
-}
-
-impl Completions<'_> {
-    fn offer(&mut self, text: &str) {
-        if text.starts_with(self.prefix) && !self.found.contains(text) {
-            self.found.insert(text.into());
-            if self.found.len() > self.limit {
-                self.found.pop_last();
-            }
-        }
-    }
-
-    fn offer_value(&mut self, value: ValueRef<'_>) {
-        match value {
-            ValueRef::Other(Value::Array(items)) => {
-                items.iter().for_each(|item| self.offer_value(item.into()));
-            }
-            _ => value.text().into_iter().for_each(|text| self.offer(&text)),
-        }
-    }
-}
-
 /// The attributes that need no slot: those of origins, and booleans.
 fn constants(dictionary: &Dictionary) -> impl Iterator<Item = (&str, ValueRef<'_>)> {
     let origins = dictionary.origins.iter();
@@ -112,7 +85,7 @@ fn constants(dictionary: &Dictionary) -> impl Iterator<Item = (&str, ValueRef<'_
 }
 
 pub(super) fn attribute_keys(view: View<'_>, prefix: &str, limit: usize) -> Result<Vec<String>> {
-    let mut keys = Completions { prefix, limit, found: BTreeSet::new() };
+    let mut keys = Completions::new(prefix, limit);
     let mut offer = |dictionary: &Dictionary| {
         constants(dictionary).for_each(|(key, _)| keys.offer(key));
         for slot in dictionary.shapes.iter().flat_map(|shape| &shape.slots) {
@@ -125,7 +98,7 @@ pub(super) fn attribute_keys(view: View<'_>, prefix: &str, limit: usize) -> Resu
     for segment in view.layout().segments.iter().rev().take(RECENT_SEGMENTS) {
         offer(&view.contents(segment)?.dictionary);
     }
-    Ok(keys.found.into_iter().collect())
+    Ok(keys.into_sorted())
 }
 
 pub(super) fn attribute_values(
@@ -134,7 +107,7 @@ pub(super) fn attribute_values(
     prefix: &str,
     limit: usize,
 ) -> Result<Vec<String>> {
-    let mut values = Completions { prefix, limit, found: BTreeSet::new() };
+    let mut values = Completions::new(prefix, limit);
     let field = Field::Attribute(key.into());
     let mut scan = Scan::new(view, &Selection::from(Filter::Is(field.clone(), Test::Present)))?;
     let mut places: Vec<_> = scan.entries(view).map(|part| part.place).collect();
@@ -152,5 +125,5 @@ pub(super) fn attribute_values(
             }
         }
     }
-    Ok(values.found.into_iter().collect())
+    Ok(values.into_sorted())
 }

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use spanwire_trace::SpanKind::{self, Client, Consumer, Producer, Server};
+use spanwire_trace::SpanKind;
 
 use super::calls::{Earlier, pair_within};
 use super::codec::{Decoded, Put, Take};
 use super::seal::{by_trace, gather};
 use super::snapshot::View;
 use super::spans::{Row, Spans};
-use crate::repository::{Call, Method, Point, Result, RollupQuery, Series, Stats, TimeRange};
+use crate::repository::{
+    Call, MINUTE, Method, Point, Result, RollupQuery, Series, Stats, TimeRange, is_call,
+};
 
-const MINUTE: u64 = 60_000_000_000;
 const METHODS: usize = 0;
 const CALLS: usize = 1;
 
@@ -89,8 +90,7 @@ impl Tally {
 
     #[inline]
     fn record_if_call(&mut self, parent: &End, child: &End) {
-        let exchange = matches!((parent.kind, child.kind), (Client | Producer, Server | Consumer));
-        if exchange || parent.service != child.service {
+        if is_call((parent.service, parent.kind), (child.service, child.kind)) {
             self.record(parent.service, child, child.encrypted);
         }
     }

@@ -144,17 +144,12 @@ impl Searcher<'_> {
         Ok(())
     }
 
-    /// Of a trace's selected spans, the one with the lowest rank places it.
     fn rank(&self, row: &Row) -> impl Ord + use<> {
-        match self.search.order {
-            Order::Newest => (row.start, !row.duration, row.span),
-            Order::Slowest => (!row.duration, row.start, row.span),
-        }
+        self.search.order.rank(row.start, row.duration, row.span)
     }
 
     fn cursor(&self, row: &Row) -> Cursor {
-        let key = if self.search.order == Order::Newest { row.start } else { row.duration };
-        Cursor { key, trace_id: row.trace }
+        self.search.order.cursor(row.start, row.duration, row.trace)
     }
 
     /// Whether it comes after the pages before this one.

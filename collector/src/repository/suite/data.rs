@@ -12,7 +12,7 @@ use spanwire_trace::{
 
 pub(crate) type Random = Xoshiro256PlusPlus;
 
-pub(crate) const MINUTE: u64 = 60_000_000_000;
+pub(crate) use crate::repository::MINUTE;
 
 pub(crate) fn id(trace: u128) -> TraceId {
     TraceId::new(trace).unwrap()

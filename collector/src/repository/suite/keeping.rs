@@ -138,8 +138,27 @@ pub(crate) fn two_writers_at_once_lose_and_repeat_nothing(fixture: &dyn Fixture)
     let stored = std::thread::scope(|threads| {
         [17, 40].map(|size| threads.spawn(move || write(size))).map(|thread| thread.join().unwrap())
     });
-    assert_eq!(stored[0] + stored[1], spans.len() as u64);
+    let (stored, count) = (stored[0] + stored[1], spans.len() as u64);
+    assert!(stored == count || stored > count && !fixture.takes_turns(), "{stored} of {count}");
     assert_eq!(everything(&*fixture.open()), described(&spans));
+}
+
+pub(crate) fn a_resend_that_races_the_first_copy_counts_once(fixture: &dyn Fixture) {
+    let (spans, start) = (random_traces(4, 30), std::sync::Barrier::new(3));
+    let reversed: Vec<_> = spans.iter().rev().cloned().collect();
+    let (count, start) = (spans.len(), &start);
+    std::thread::scope(|threads| {
+        for (spans, size) in [(&spans, count), (&spans, count / 2), (&reversed, count / 3)] {
+            let store = fixture.open();
+            threads.spawn(move || {
+                start.wait();
+                spans.chunks(size).for_each(|batch| _ = store.write(batch).unwrap());
+            });
+        }
+    });
+    let store = fixture.open();
+    fresh_and_tidied(&*store, || super::model::check_all(&*store, &spans));
+    assert_eq!(store.usage().unwrap().spans, count as u64);
 }
 
 pub(crate) fn deep_and_huge_traces_are_kept_whole(fixture: &dyn Fixture) {

@@ -1,6 +1,7 @@
 //! The tests that every store must pass. A store implements [`Fixture`], and calls [`suite!`].
 
 pub(crate) mod data;
+pub(crate) mod filters;
 pub(crate) mod finding;
 pub(crate) mod keeping;
 pub(crate) mod model;
@@ -14,11 +15,16 @@ use super::{Repository, Search, TraceSummary};
 pub(crate) trait Fixture: Sync {
     /// A new connection to it, as another process or a restarted one would make.
     fn open(&self) -> Box<dyn Repository>;
+
+    /// Whether its writers take turns. If not, two that get a span at once may both call it new.
+    fn takes_turns(&self) -> bool {
+        true
+    }
 }
 
 /// Defines the tests, each with a fresh value of the expression, which is a [`Fixture`].
 macro_rules! suite {
-    ($(#[$attribute:meta])* $fixture:expr) => {
+    ($fixture:expr $(, #[$attribute:meta])*) => {
         $crate::repository::suite::suite! { @each [$(#[$attribute])*] $fixture;
             keeping::an_empty_store_answers_with_nothing,
             keeping::all_of_a_span_is_kept_exactly,
@@ -27,11 +33,13 @@ macro_rules! suite {
             keeping::log_blocks_are_stored_as_the_spans_that_they_hold,
             keeping::a_block_that_cannot_be_decoded_stores_nothing,
             keeping::two_writers_at_once_lose_and_repeat_nothing,
+            keeping::a_resend_that_races_the_first_copy_counts_once,
             keeping::deep_and_huge_traces_are_kept_whole,
             finding::the_newest_come_first_and_limits_follow_filters,
             finding::an_orphan_joins_its_parent_when_that_arrives,
             finding::cycles_and_links_leave_one_row_named_for_the_root,
             finding::extreme_values_are_searched_exactly,
+            filters::odd_filters_select_what_the_evaluator_does,
             finding::skew_is_corrected_in_summaries_and_not_in_the_store,
             finding::names_are_listed_and_completed,
             rollups::rollups_are_per_minute_and_scaled_by_weight,

@@ -48,6 +48,13 @@ pub(crate) fn random_writes_and_queries_agree_with_a_plain_list(fixture: &dyn Fi
     }
 }
 
+/// The store holds these spans, each once.
+pub(crate) fn check_all(store: &dyn Repository, spans: &[Span]) {
+    check_rollups(store, spans);
+    check_search(store, spans, &Selection::default(), Order::Newest);
+    check_bulk(store, spans, &Selection::default());
+}
+
 fn filter(random: &mut Random, spans: &[Span], depth: u32) -> String {
     let (n, span) = (random.random_range(0..4), spans.choose(random).unwrap());
     let order = *["=", "=", "=", "!=", "<", ">="].choose(random).unwrap();
@@ -85,7 +92,12 @@ fn by_trace<'a>(spans: impl IntoIterator<Item = &'a Span>) -> BTreeMap<TraceId, 
     traces
 }
 
-fn check_search(store: &dyn Repository, spans: &[Span], selection: &Selection, order: Order) {
+pub(crate) fn check_search(
+    store: &dyn Repository,
+    spans: &[Span],
+    selection: &Selection,
+    order: Order,
+) {
     let (all, selected) =
         (by_trace(spans), by_trace(spans.iter().filter(|s| selection.matches(s))));
     let key = |spans: &[&Span]| match order {
@@ -114,7 +126,7 @@ fn check_search(store: &dyn Repository, spans: &[Span], selection: &Selection, o
     assert_eq!(found, expected, "{search:?}");
 }
 
-fn check_bulk(store: &dyn Repository, spans: &[Span], selection: &Selection) {
+pub(crate) fn check_bulk(store: &dyn Repository, spans: &[Span], selection: &Selection) {
     let selected = || spans.iter().filter(|span| selection.matches(span));
     let traces = by_trace(selected());
     let mut expected: Vec<_> =

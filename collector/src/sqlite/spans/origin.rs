@@ -1,20 +1,19 @@
-//! A resource and a scope as bytes, and the encoding of the values in them.
+//! A resource and a scope, which many spans share.
 
 use std::sync::Arc;
 
-use spanwire_trace::{Attributes, Resource, Scope, Span, SpanId, TraceId, Value};
+use spanwire_trace::{Resource, Scope, Span, SpanId, TraceId};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::sqlite::codec::{Damaged, Decoded, Put, Take};
-
-/// Rollups and lists of names repeat a service's name for each of its methods.
-const MAX_SERVICE: usize = 256;
+use crate::codec::{Damaged, Decoded, encode_origin, take_origin};
+pub(super) use crate::codec::{put_value, take_value};
+use crate::repository::short_service;
 
 /// The process and the library that recorded a span.
 pub(in crate::sqlite) struct Origin {
     pub(super) bytes: Box<[u8]>,
     pub(in crate::sqlite) hash: u64,
-    /// Cut to [`MAX_SERVICE`] bytes.
+    /// As [`short_service`] cuts it.
     pub(in crate::sqlite) service: Arc<str>,
     pub(in crate::sqlite) resource: Arc<Resource>,
     pub(in crate::sqlite) scope: Arc<Scope>,
@@ -24,36 +23,15 @@ pub(in crate::sqlite) struct Origin {
 
 impl Origin {
     pub(super) fn encode(resource: &Resource, scope: &Scope) -> Vec<u8> {
-        let mut out = Vec::with_capacity(256);
-        put_attributes(&mut out, &resource.attributes);
-        out.number(resource.dropped_attributes.into());
-        for text in [&resource.schema_url, &scope.name, &scope.version, &scope.schema_url] {
-            out.sized(text.as_bytes());
-        }
-        put_attributes(&mut out, &scope.attributes);
-        out.number(scope.dropped_attributes.into());
-        out
+        encode_origin(resource, scope)
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Decoded<Origin> {
-        let input = &mut &*bytes;
-        let resource = Arc::new(Resource {
-            attributes: take_attributes(input)?,
-            dropped_attributes: input.int()?,
-            schema_url: input.text()?.into(),
-        });
-        let scope = Arc::new(Scope {
-            name: input.text()?.into(),
-            version: input.text()?.into(),
-            schema_url: input.text()?.into(),
-            attributes: take_attributes(input)?,
-            dropped_attributes: input.int()?,
-        });
-        let service = resource.service();
+        let (resource, scope) = take_origin(&mut &*bytes)?;
         Ok(Origin {
             bytes: bytes.into(),
             hash: xxh3_64(bytes),
-            service: service[..service.floor_char_boundary(MAX_SERVICE)].into(),
+            service: short_service(resource.service()).into(),
             sample: Span { resource: resource.clone(), scope: scope.clone(), ..blank_span("")? },
             resource,
             scope,
@@ -63,62 +41,4 @@ impl Origin {
 
 pub(super) fn blank_span(name: &str) -> Decoded<Span> {
     Ok(Span::new(TraceId::new(1).ok_or(Damaged)?, SpanId::new(1).ok_or(Damaged)?, name))
-}
-
-fn put_attributes(out: &mut Vec<u8>, attributes: &Attributes) {
-    out.count(attributes.len());
-    for (key, value) in attributes {
-        out.sized(key.as_bytes());
-        put_value(out, value);
-    }
-}
-
-fn take_attributes(input: &mut &[u8]) -> Decoded<Attributes> {
-    input.list(|input| Ok((input.text()?.into(), take_value(input)?)))
-}
-
-pub(super) fn put_value(out: &mut Vec<u8>, value: &Value) {
-    match value {
-        Value::Empty => out.push(0),
-        Value::Bool(flag) => out.push(1 + u8::from(*flag)),
-        Value::Int(int) => {
-            out.push(3);
-            out.signed(*int as u64);
-        }
-        Value::Float(float) => {
-            out.push(4);
-            out.extend_from_slice(&float.to_le_bytes());
-        }
-        Value::Str(text) => {
-            out.push(5);
-            out.sized(text.as_bytes());
-        }
-        Value::Bytes(bytes) => {
-            out.push(6);
-            out.sized(bytes);
-        }
-        Value::Array(items) => {
-            out.push(7);
-            out.count(items.len());
-            items.iter().for_each(|item| put_value(out, item));
-        }
-        Value::Map(attributes) => {
-            out.push(8);
-            put_attributes(out, attributes);
-        }
-    }
-}
-
-pub(super) fn take_value(input: &mut &[u8]) -> Decoded<Value> {
-    Ok(match input.number()? {
-        0 => Value::Empty,
-        flag @ (1 | 2) => Value::Bool(flag == 2),
-        3 => Value::Int(input.signed()? as i64),
-        4 => Value::Float(f64::from_le_bytes(input.array()?)),
-        5 => Value::Str(input.text()?.into()),
-        6 => Value::Bytes(input.sized()?.into()),
-        7 => Value::Array(input.list(take_value)?),
-        8 => Value::Map(take_attributes(input)?),
-        _ => return Err(Damaged),
-    })
 }

@@ -1,17 +1,20 @@
 //! How numbers and text are stored, and how stored bytes are compressed and checked.
 
+mod values;
+
 use std::cell::RefCell;
 
 use xxhash_rust::xxh3::xxh3_64;
 use zstd::bulk::{Compressor, Decompressor};
 
+pub(crate) use self::values::{encode_origin, put_value, take_origin, take_value};
 use crate::repository::StoreError;
 
 /// Stored bytes are not what was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Damaged;
+pub(crate) struct Damaged;
 
-pub(super) type Decoded<T> = Result<T, Damaged>;
+pub(crate) type Decoded<T> = Result<T, Damaged>;
 
 impl From<Damaged> for StoreError {
     fn from(_: Damaged) -> Self {
@@ -23,7 +26,7 @@ impl From<Damaged> for StoreError {
 }
 
 /// Appends encoded values.
-pub(super) trait Put {
+pub(crate) trait Put {
     fn number(&mut self, number: u64);
     fn sized(&mut self, bytes: &[u8]);
     /// A checksum and `bytes`, compressed if asked, which [`Take::packed`] reads back.
@@ -75,7 +78,7 @@ fn checksum(stored: &[u8], len: usize) -> [u8; 4] {
 }
 
 /// Reads encoded values off the front of a slice.
-pub(super) trait Take<'a> {
+pub(crate) trait Take<'a> {
     fn bytes(&mut self, len: usize) -> Decoded<&'a [u8]>;
     fn number(&mut self) -> Decoded<u64>;
 
