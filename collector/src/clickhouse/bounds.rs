@@ -69,7 +69,13 @@ pub(super) fn text(value: &str, test: &Test) -> Bounds {
             }
             _ => {
                 let literal = sql::text(literal.as_str());
-                Bounds::exact(format!("{value} {} {literal}", operator(*comparison)))
+                // Some versions get `<=` and `>=` wrong for text that ends in a zero byte.
+                let is = |sign| format!("{value} {sign} {literal}");
+                Bounds::exact(match comparison {
+                    Comparison::AtMost => not(&is(">")),
+                    Comparison::AtLeast => not(&is("<")),
+                    _ => is(operator(*comparison)),
+                })
             }
         },
         Test::Matches(pattern) => match pattern::translate(pattern.as_str()) {

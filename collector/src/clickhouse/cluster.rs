@@ -144,7 +144,7 @@ impl Cluster {
     }
 
     fn set_clock(&self) -> Result<()> {
-        let theirs = self.first().quick().select("SELECT toUInt32(now())", |row| row.u32())?;
+        let theirs = self.first().on_server().select("SELECT toUInt32(now())", |row| row.u32())?;
         let theirs = *theirs.first().ok_or_else(|| self.first().damaged())?;
         self.clock.store(i64::from(theirs) - (local_nanos() / SECOND) as i64, Relaxed);
         Ok(())

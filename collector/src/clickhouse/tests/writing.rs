@@ -33,7 +33,7 @@ pub(super) fn many_small_writes_make_few_inserts(place: &Place) {
 pub(super) fn absurd_times_make_no_partitions(place: &Place) {
     let at = |n: u64| {
         let start = [u64::MAX - n % 3, n * (u64::MAX / 500)][n as usize % 2];
-        [span("a/x", [n, 1, 0], [start, start]), span("b/y", [n, 2, 1], [start, start])]
+        [span("a/x", [n, n, 0], [start, start]), span("b/y", [n, !n, n], [start, start])]
     };
     let (store, spans): (_, Vec<_>) = (place.store(), (1..=500).flat_map(at).collect());
     store.write(&spans).unwrap();
