@@ -61,7 +61,7 @@ pub struct ClickHouseOptions {
     pub ca: Option<PathBuf>,
     /// How much is kept. There is at first no limit on size.
     pub limits: StoreOptions,
-    /// Changes nothing: the store must exist, and writes fail.
+    /// The store must exist, and is not looked after. It takes no spans, only notes.
     pub read_only: bool,
 }
 
@@ -186,7 +186,6 @@ impl Repository for ClickHouseStore {
     }
 
     fn post_notes(&self, notes: &[Note]) -> Result<()> {
-        self.check_writable()?;
         notes::post(self.cluster(), notes)
     }
 

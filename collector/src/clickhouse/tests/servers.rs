@@ -118,4 +118,8 @@ impl Fixture for Place {
     fn takes_turns(&self) -> bool {
         false
     }
+
+    fn writes_a_check(&self) -> usize {
+        8
+    }
 }

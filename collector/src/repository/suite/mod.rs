@@ -20,6 +20,11 @@ pub(crate) trait Fixture: Sync {
     fn takes_turns(&self) -> bool {
         true
     }
+
+    /// After how many random writes the answers are checked. A server's take milliseconds each.
+    fn writes_a_check(&self) -> usize {
+        1
+    }
 }
 
 /// Defines the tests, each with a fresh value of the expression, which is a [`Fixture`].
