@@ -12,9 +12,9 @@ use super::{ANSWER_POLL, Agent, Counters, Failure, Outcome, TURN_POLL, Totals};
 /// With the recorder's own 50 ms, this leaves most of half a second to store a span in time.
 const INTERVAL: Duration = Duration::from_millis(500);
 /// Under sampling a pass has little to send, and its two requests should not outweigh that.
-const SAMPLING_INTERVAL: Duration = Duration::from_secs(1);
+const SAMPLING_INTERVAL: Duration = Duration::from_millis(1500);
 /// A drain stays this long for other hosts to want the last spans that it left out.
-const LINGER: Duration = Duration::from_secs(4);
+const LINGER: Duration = Duration::from_secs(5);
 const RETIRE_EVERY: Duration = Duration::from_secs(10);
 /// A drain ends within this, which is less than Kubernetes and systemd allow by default.
 const DRAIN_LIMIT: Duration = Duration::from_secs(15);

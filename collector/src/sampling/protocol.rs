@@ -25,13 +25,15 @@ pub(super) struct Place {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub(crate) struct Report {
     pub(super) place: Place,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) wants: BTreeMap<Reason, Keys>,
     /// Sent only under a budget.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) traffic: Traffic,
     /// Since its last report.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) tally: Tally,
 }
 
@@ -41,11 +43,21 @@ pub(crate) struct Orders {
     pub(super) edition: u64,
     pub(super) place: Place,
     /// Whether to ask again at once.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) more: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) steps: Vec<Step>,
     pub(super) rescue: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) has_budget: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) wanted: Keys,
     /// Those of the report's wants that are past the cap. The others will be among the wanted.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) refused: Keys,
+}
+
+/// Every agent sends these all day, so what is empty is left out.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
