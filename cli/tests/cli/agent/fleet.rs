@@ -167,7 +167,8 @@ fn at_one_percent_all_that_matters_is_stored_whole_for_a_twentieth_of_the_bytes(
     );
     assert_eq!(matter as u64, requests / 50);
     assert!(share < 0.05 && deviations.abs() < 4.0);
-    assert!((medians[0] / medians[1] - 1.0).abs() < 0.15);
+    // The median of 300 is within four standard errors between these ranks.
+    assert!((truth.quantile(0.38)..=truth.quantile(0.62)).contains(&estimate.quantile(0.5)));
 }
 
 #[test]
