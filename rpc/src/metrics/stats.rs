@@ -57,7 +57,8 @@ pub(crate) struct Stats {
 
 #[repr(align(128))]
 struct Shard {
-    latency: AtomicHistogram,
+    /// Of successes, and of failures. Each count has one source, so that none can go down.
+    latency: [AtomicHistogram; 2],
     nanos: AtomicU64,
     failures: [AtomicU64; STATUS_NAMES.len()],
     refusals: [AtomicU64; STATUS_NAMES.len()],
@@ -123,7 +124,7 @@ impl Stats {
         thread_local!(static INDEX: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
         self.shards[INDEX.with(|index| *index)].get_or_init(|| {
             Box::new(Shard {
-                latency: AtomicHistogram::with_config(&BUCKETS),
+                latency: [(); 2].map(|()| AtomicHistogram::with_config(&BUCKETS)),
                 nanos: AtomicU64::new(0),
                 failures: Default::default(),
                 refusals: Default::default(),
@@ -137,7 +138,7 @@ impl Stats {
         let shard = self.shard();
         let units =
             (nanos.saturating_mul(UNITS_PER_SECOND / 1000) / 1_000_000).min(u32::MAX.into());
-        let _ = shard.latency.increment(units);
+        let _ = shard.latency[usize::from(code != Code::Ok)].increment(units);
         shard.nanos.fetch_add(nanos, Relaxed);
         if code != Code::Ok {
             shard.failures[code as usize].fetch_add(1, Relaxed);
@@ -166,15 +167,13 @@ impl Stats {
         let mut totals =
             Totals { latency: Histogram::with_config(&BUCKETS), nanos: 0, by_code: [0; _] };
         for shard in self.shards.iter().filter_map(OnceLock::get) {
-            // Failures first: each is in the histogram before it is counted here.
-            let failures = shard.failures.each_ref().map(|count| count.load(Relaxed));
-            let latency = shard.latency.load();
-            totals.by_code[0] += count(&latency).saturating_sub(failures.iter().sum());
+            let latency = shard.latency.each_ref().map(AtomicHistogram::load);
+            totals.by_code[0] += count(&latency[0]);
             for (code, total) in totals.by_code.iter_mut().enumerate() {
-                *total += failures[code] + shard.refusals[code].load(Relaxed);
+                *total += shard.failures[code].load(Relaxed) + shard.refusals[code].load(Relaxed);
             }
             totals.nanos += shard.nanos.load(Relaxed);
-            let _ = totals.latency.checked_add_assign(&latency);
+            latency.iter().for_each(|part| _ = totals.latency.checked_add_assign(part));
         }
         totals
     }
@@ -311,6 +310,24 @@ mod tests {
         assert_eq!((millis(&stats, 97), millis(&stats, 99)), (Some(10), Some(104)));
         run(&|_| 2 * MS);
         assert_eq!(millis(&stats, 99), Some(2));
+    }
+
+    /// To Prometheus, a count that went up and came down again has restarted.
+    #[test]
+    fn a_failure_never_counts_as_a_success_for_a_moment() {
+        let (stats, done) = (Stats::new(), AtomicBool::new(false));
+        let successes = std::thread::scope(|threads| {
+            threads.spawn(|| {
+                while !done.load(Relaxed) {
+                    stats.record(Code::NotFound, MS, 0, None);
+                }
+            });
+            let busy = std::iter::repeat_with(|| stats.totals().by_code).filter(|all| all[5] > 0);
+            let successes: u64 = busy.take(2000).map(|all| all[0]).sum();
+            done.store(true, Relaxed);
+            successes
+        });
+        assert_eq!(successes, 0);
     }
 
     #[test]
