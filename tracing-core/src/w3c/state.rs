@@ -2,10 +2,10 @@
 
 use super::members;
 
-pub(super) const MAX_MEMBERS: usize = 32;
+const MAX_MEMBERS: usize = 32;
 const MAX_BYTES: usize = 512;
 /// Members longer than this are the first to go from a list that is too long.
-const LONG_MEMBER: usize = 128;
+pub(super) const LONG_MEMBER: usize = 128;
 const MAX_KEY: usize = 256;
 const MAX_VALUE: usize = 256;
 

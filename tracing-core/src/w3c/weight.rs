@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::members;
-use super::state::MAX_MEMBERS;
+use super::state::{LONG_MEMBER, clean};
 use crate::TraceId;
 
 /// Thresholds and randomness are 56-bit numbers. A trace is kept if its randomness reaches the
@@ -50,19 +50,24 @@ pub(super) fn restate(state: &str, trace_id: TraceId, wanted: Option<f32>) -> Co
         // replaces them. A trace that was chosen by other means needs one that passes.
         let randomness = trace_id.get() as u64 % RANGE;
         if randomness < threshold && !ot.iter().any(|field| field.starts_with("rv:")) {
-            ot.push(format!("rv:{:0HEX_DIGITS$x}", threshold + randomness % kept));
+            ot.insert(0, format!("rv:{:0HEX_DIGITS$x}", threshold + randomness % kept));
         }
         let digits = format!("{threshold:0HEX_DIGITS$x}");
         ot.insert(0, format!("th:{:0<1}", digits.trim_end_matches('0')));
     } else if wanted.is_some() {
         ours.push(UNCOUNTED.to_owned());
     }
+    // A longer member could be cut from the list, and the weight with it.
+    while OPENTELEMETRY.len() + ot.iter().map(|field| field.len() + 1).sum::<usize>() > LONG_MEMBER
+    {
+        ot.pop();
+    }
     if !ot.is_empty() {
         ours.push(format!("{OPENTELEMETRY}{}", ot.join(";")));
     }
     let others = members(state).filter(|m| !m.starts_with(OPENTELEMETRY) && *m != UNCOUNTED);
     let all = ours.iter().map(String::as_str).chain(others);
-    all.take(MAX_MEMBERS).collect::<Vec<_>>().join(",").into()
+    clean(&all.collect::<Vec<_>>().join(",")).into()
 }
 
 /// The `key:value` fields of OpenTelemetry's member.
@@ -113,6 +118,15 @@ mod tests {
         let members: Vec<_> = (0..32).map(|n| format!("k{n}=v")).collect();
         let expected = format!("spanwire=w:0,{}", members[..31].join(","));
         assert_eq!(written(1, 0.0, &members.join(",")), expected);
+    }
+
+    #[test]
+    fn a_restated_list_is_valid_and_keeps_its_weight_whatever_was_in_it() {
+        assert_eq!(written(1, 0.0, "a=b,spanwire=other"), "spanwire=w:0,a=b");
+        let long = |key: &str| format!("{key}{}", "v".repeat(250));
+        assert_eq!(written(u128::MAX, 2.0, &long("ot=a:b;c:")), "ot=th:8;a:b");
+        let full = [long("a="), long("b=")].join(",");
+        assert_eq!(written(u128::MAX, 2.0, &full), format!("ot=th:8,{}", long("a=")));
     }
 
     #[test]
