@@ -119,6 +119,12 @@ impl Memory {
         } else {
             Snapshot { layout: Arc::new(Layout::load(db, &latest.layout)?), journal: Vec::new() }
         };
+        if snapshot.layout.number > latest.layout.number {
+            // Trickling spans replace the last segment again and again.
+            let is_kept = |id| snapshot.layout.segment(id).is_some();
+            self.contents.retain(|&id, _| is_kept(id));
+            self.blocks.retain(|(place, _), _| is_kept(place.segment));
+        }
         snapshot.journal.truncate(entries);
         journal::catch_up(db, &mut snapshot.journal, &self.catalog)?;
         Ok(self.remember(snapshot))
@@ -132,6 +138,13 @@ impl Memory {
             *latest = snapshot.clone();
         }
         snapshot
+    }
+}
+
+#[cfg(test)]
+impl Memory {
+    pub(super) fn cached(&self) -> [usize; 2] {
+        [self.contents.len(), self.blocks.len()]
     }
 }
 

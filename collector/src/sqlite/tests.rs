@@ -91,6 +91,17 @@ fn trickled_spans_end_up_as_compact_as_bulk_ones() {
 }
 
 #[test]
+fn a_segment_that_was_merged_away_leaves_nothing_in_memory() {
+    let folder = Folder::new(Limits::DEFAULT);
+    let store = folder.store(StoreOptions::default());
+    for trace in 1..=3 {
+        store.write(&[span("a/x", [trace, 1, 0], [1, 2])]).and_then(|_| store.maintain()).unwrap();
+        store.trace(id(1)).unwrap().unwrap();
+        assert_eq!(store.shared.memory.cached(), [1, 1]);
+    }
+}
+
+#[test]
 fn the_size_limit_levels_the_disk_off_and_keeps_the_last_spans() {
     let (folder, limit) = (Folder::new(Limits::DEFAULT), 400 << 10);
     let store = folder.store(StoreOptions { max_bytes: Some(limit), max_age: None });
