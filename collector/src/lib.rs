@@ -23,6 +23,8 @@ pub use clickhouse::{ClickHouseOptions, ClickHouseStore};
 pub use filter::Filter;
 pub use repository::{Repository, StoreError};
 pub use skew::Adjusted;
+#[cfg(fuzzing)]
+pub use sqlite::fuzzing;
 pub use sqlite::{SqliteStore, StoreOptions};
 
 #[cfg(doctest)]

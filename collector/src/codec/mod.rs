@@ -6,6 +6,7 @@ use std::cell::RefCell;
 
 use xxhash_rust::xxh3::xxh3_64;
 use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::get_frame_content_size;
 
 pub(crate) use self::values::{encode_origin, put_value, take_origin, take_value};
 use crate::repository::StoreError;
@@ -62,6 +63,8 @@ impl Put for Vec<u8> {
 
     fn packed(&mut self, bytes: &[u8], compress: bool) {
         thread_local!(static ZSTD: RefCell<Option<Compressor<'static>>> = Compressor::new(1).ok().into());
+        // A fuzzer edits plain bytes to more effect.
+        let compress = compress && !cfg!(fuzzing);
         let compressed = (compress
             .then(|| ZSTD.with_borrow_mut(|zstd| zstd.as_mut()?.compress(bytes).ok())))
         .flatten()
@@ -74,6 +77,10 @@ impl Put for Vec<u8> {
 }
 
 fn checksum(stored: &[u8], len: usize) -> [u8; 4] {
+    // A fuzzer could never guess it, and would reach no decoder.
+    if cfg!(fuzzing) {
+        return [0; 4];
+    }
     ((xxh3_64(stored) ^ len as u64) as u32).to_le_bytes()
 }
 
@@ -90,6 +97,10 @@ pub(crate) trait Take<'a> {
     #[inline]
     fn int<T: TryFrom<u64>>(&mut self) -> Decoded<T> {
         self.number()?.try_into().map_err(|_| Damaged)
+    }
+
+    fn at_most(&mut self, limit: u64) -> Decoded<u64> {
+        Some(self.number()?).filter(|&number| number <= limit).ok_or(Damaged)
     }
 
     #[inline]
@@ -121,6 +132,9 @@ pub(crate) trait Take<'a> {
         if stored.len() == len {
             return Ok(stored.into());
         }
+        if get_frame_content_size(stored).ok() != Some(Some(len as u64)) {
+            return Err(Damaged);
+        }
         ZSTD.with_borrow_mut(|zstd| zstd.decompress(stored, len)).map(Into::into).or(Err(Damaged))
     }
 }
@@ -149,6 +163,15 @@ impl<'a> Take<'a> for &'a [u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_length_that_the_compressed_bytes_do_not_have_is_refused() {
+        let (stored, len) = (zstd::bulk::compress(&[7; 100], 1).unwrap(), 1 << 30);
+        let mut packed = checksum(&stored, len).to_vec();
+        packed.count(len);
+        packed.sized(&stored);
+        assert_eq!((&packed[..]).packed(), Err(Damaged));
+    }
 
     #[test]
     fn any_flipped_bit_in_packed_bytes_is_noticed() {

@@ -107,6 +107,7 @@ const BUCKETS: Config = match Config::new(GROUPING as u8, 64) {
 impl Stats {
     /// Durations that agree in their highest bit and this many after it share a bucket.
     pub(crate) const GROUPING: u32 = GROUPING;
+    pub(crate) const LAST_BUCKET: u32 = BUCKETS.total_buckets() as u32 - 1;
 
     /// Counts a span `weight` times. Weights are kept to a thousandth, and up to a billion.
     #[inline]

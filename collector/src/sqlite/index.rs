@@ -18,6 +18,7 @@ const PAGE_ENTRIES: usize = 256;
 const PAGE_BITS: u32 = 20;
 /// How many entries a merge holds in memory at a time.
 const MERGE_ENTRIES: usize = 1 << 17;
+const MAX_LEVEL: u64 = 16;
 
 /// What a hash is of.
 #[derive(Debug, Clone, Copy)]
@@ -136,8 +137,10 @@ impl Run {
     pub(super) fn load_all(db: &Connection) -> Result<Vec<Run>> {
         let mut runs = Vec::new();
         each_blob(db, "SELECT id, data FROM runs", [], |id, mut data| {
-            let (level, segments) = (data.int()?, data.list(Take::int)?);
-            runs.push(Run { id, level, segments, counts: [data.int()?, data.int()?, data.int()?] });
+            let input = &mut &*data.packed()?;
+            let (level, segments) = (input.at_most(MAX_LEVEL)? as u8, input.list(Take::int)?);
+            let mut count = || input.int::<u32>().map(|count| count as usize);
+            runs.push(Run { id, level, segments, counts: [count()?, count()?, count()?] });
             Ok(())
         })?;
         Ok(runs)
@@ -148,7 +151,9 @@ impl Run {
         out.count(self.segments.len());
         self.segments.iter().for_each(|&segment| out.number(segment as u64));
         self.counts.into_iter().for_each(|count| out.count(count));
-        execute(db, "INSERT INTO runs VALUES (?, ?)", (self.id, out))
+        let mut packed = Vec::new();
+        packed.packed(&out, false);
+        execute(db, "INSERT INTO runs VALUES (?, ?)", (self.id, packed))
     }
 
     #[inline]

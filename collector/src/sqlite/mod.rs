@@ -8,6 +8,10 @@ mod bulk;
 mod calls;
 mod database;
 mod duplicates;
+#[cfg(test)]
+mod forgeries;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod index;
 mod journal;
 mod limits;

@@ -172,7 +172,7 @@ impl Table {
             let key = (caller.into(), service.into(), input.text()?.into(), input.int()?);
             let (steps, mut minute) = (self.0.entry(key).or_default(), 0u64);
             for _ in 0..input.number()? {
-                minute = minute.wrapping_add(input.number()?);
+                minute += input.at_most(u64::MAX / MINUTE - minute)?;
                 take_stats(input, &mut stats)?;
                 if wanted && minutes.contains(&minute) {
                     let into_step = minute.checked_rem(query.step_minutes.into()).unwrap_or(minute);
@@ -209,7 +209,7 @@ fn take_stats(input: &mut &[u8], stats: &mut Stats) -> Decoded<()> {
     stats.units.clear();
     let mut bucket = 0u32;
     for _ in 0..input.number()? {
-        bucket = bucket.wrapping_add(input.int()?);
+        bucket += input.at_most((Stats::LAST_BUCKET - bucket).into())? as u32;
         stats.buckets.push(bucket);
         stats.units.push(input.number()? << shift);
     }
@@ -242,8 +242,8 @@ fn read<K>(
     let mut sum = Table::default();
     for segment in &view.layout().segments {
         let TimeRange { start, end } = segment.counted;
-        let minutes = TimeRange { start: start * MINUTE, end: (end + 1).saturating_mul(MINUTE) };
-        if minutes.overlaps(query.range) {
+        let [start, end] = [start, end.saturating_add(1)].map(|at| at.saturating_mul(MINUTE));
+        if (TimeRange { start, end }).overlaps(query.range) {
             sum.add(&segment.read(view.db, segment.rollups[table].clone())?, query)?;
         }
     }
@@ -268,5 +268,27 @@ impl Rollups {
             start: all().copied().min().unwrap_or(0),
             end: all().copied().max().unwrap_or(0),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sqlite::codec::Damaged;
+
+    #[test]
+    fn a_minute_or_a_bucket_past_the_last_is_damage() {
+        let read = |minute, bucket| {
+            let (mut table, mut stats, mut bytes) = (Table::default(), Stats::default(), vec![]);
+            stats.add(bucket, 1);
+            table.0.entry(Key::default()).or_default().insert(minute, stats);
+            table.encode(&mut bytes);
+            Table::default().add(&bytes, &RollupQuery::default())
+        };
+        let mut longest = Stats::default();
+        longest.record(u64::MAX, false, 1.0);
+        let (minute, bucket) = (u64::MAX / MINUTE, longest.buckets[0]);
+        assert_eq!(read(minute, bucket), Ok(()));
+        assert_eq!([read(minute + 1, bucket), read(minute, bucket + 1)], [Err(Damaged); 2]);
     }
 }

@@ -117,10 +117,11 @@ impl Segment {
     pub(super) fn read(&self, db: &Connection, range: Range<usize>) -> Result<Vec<u8>> {
         let first = (self.id << PIECE_BITS) + 1;
         let ids = [range.start, range.end.saturating_sub(1)].map(|at| first + (at / PIECE) as i64);
-        let mut bytes = Vec::with_capacity(range.len());
+        let mut bytes = Vec::with_capacity(range.len().min(64 * PIECE));
         each_blob(db, "SELECT id, data FROM pieces WHERE id BETWEEN ? AND ?", ids, |id, piece| {
             let offset = (id - first) as usize * PIECE;
-            let wanted = range.start.saturating_sub(offset)..(range.end - offset).min(PIECE);
+            let wanted =
+                range.start.saturating_sub(offset)..range.end.saturating_sub(offset).min(PIECE);
             bytes.extend_from_slice(piece.get(wanted).ok_or(Damaged)?);
             Ok(())
         })?;
@@ -162,11 +163,12 @@ impl Segment {
             let start = input.number()?;
             Ok(TimeRange { start, end: start.saturating_add(input.number()?) })
         };
-        let place = |input: &mut &[u8]| Decoded::Ok(input.int()?..input.int()?);
+        let size = |input: &mut &[u8]| input.int::<u32>().map(|size| size as usize);
+        let place = |input: &mut &[u8]| Decoded::Ok(size(input)?..size(input)?);
         let mut segment = Segment {
             id,
-            spans: input.int()?,
-            size: input.int()?,
+            spans: size(input)?,
+            size: size(input)?,
             arrived: [input.int()?, input.int()?],
             origins: input.list(|input| Ok((u64::from_le_bytes(input.array()?), range(input)?)))?,
             blocks: input.list(|input| {
@@ -178,6 +180,9 @@ impl Segment {
             counted: range(input)?,
             extent: Extent::default(),
         };
+        if segment.blocks.len() > MAX_BLOCKS {
+            return Err(Damaged);
+        }
         segment.blocks.shrink_to_fit();
         segment.extent = Extent::around(segment.blocks.iter().map(|block| block.extent));
         Ok(segment)
@@ -224,6 +229,9 @@ impl Contents {
         let bytes = bytes.packed()?;
         let input = &mut &*bytes;
         let dictionary = Arc::new(Dictionary::decode(input, catalog)?);
+        if dictionary.origins.is_empty() {
+            return Err(Damaged);
+        }
         Ok(Contents { dictionary, peaks: input.to_vec() })
     }
 

@@ -50,6 +50,12 @@ impl ChannelBuilder {
         builder
     }
 
+    /// Lets a fuzzer be the server: the channel's connections are the streams that `dial` returns.
+    #[cfg(fuzzing)]
+    pub fn over(dial: impl Fn() -> tokio::io::DuplexStream + Send + Sync + 'static) -> Self {
+        Self::in_memory(move || Box::new(dial()))
+    }
+
     /// Finds the servers with `resolve` in place of DNS. The builder's address is then only a name,
     /// for errors, spans and TLS.
     ///

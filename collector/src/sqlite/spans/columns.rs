@@ -149,7 +149,7 @@ impl Spans {
             split(&columns)?;
         let mut rows = Vec::<Row>::with_capacity(noise.int::<usize>()?.min(noise.len()));
         let scale = if noise.number()? == 0 { 1 } else { 1000 };
-        let (mut start, mut weight, mut values) = (0u64, 0, 0);
+        let (mut start, mut weight, mut values) = (0u64, 0, 0u32);
         while !lengths.is_empty() {
             let trace = TraceId::from_bytes(noise.array()?).ok_or(Damaged)?;
             for _ in 0..lengths.number()? {
@@ -175,8 +175,8 @@ impl Spans {
                     values,
                 };
                 dictionary.origins.get(row.origin as usize).ok_or(Damaged)?;
-                values +=
-                    dictionary.shapes.get(row.shape as usize).ok_or(Damaged)?.slots.len() as u32;
+                let shape = dictionary.shapes.get(row.shape as usize).ok_or(Damaged)?;
+                values = values.checked_add(shape.slots.len() as u32).ok_or(Damaged)?;
                 rows.push(row);
             }
         }
@@ -188,7 +188,7 @@ impl Spans {
         let bytes = input.packed()?.into_owned();
         let mut columns = split::<COLUMNS>(&bytes)?;
         let count = self.rows.last().map_or(0, |r| r.values as usize + self.shape(r).slots.len());
-        let (mut values, mut places) = (Vec::with_capacity(count), Vec::new());
+        let (mut values, mut places) = (Vec::with_capacity(count.min(bytes.len())), Vec::new());
         for row in &self.rows {
             for slot in &self.shape(row).slots {
                 let column = &mut columns[slot.key_hash as usize % COLUMNS];
