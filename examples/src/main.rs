@@ -6,6 +6,7 @@ mod fault;
 mod scenario;
 mod search;
 mod shop;
+mod tasks;
 mod tour;
 
 /// The clients, servers and messages that are generated from `proto/`.
@@ -45,6 +46,7 @@ enum Demo {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let arguments = Arguments::parse();
+    let _tasks = tasks::show_in_metrics();
     let is_shop = matches!(arguments.demo, Demo::Shop);
     anyhow::ensure!(is_shop || arguments.tour.fault.is_none(), "only the shop takes a --fault");
     let scenario = match arguments.demo {

@@ -67,6 +67,8 @@ pub(super) async fn page(State(collector): State<Arc<Collector>>) -> Response {
         |value: fn(&Usage) -> u64| usage.iter().map(|u| (String::new(), value(u))).collect();
     family("store_spans", "Spans in the store.", of_store(|usage| usage.spans));
     family("store_bytes", "The store's size on disk.", of_store(|usage| usage.bytes));
+    let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks() as u64;
+    family("collector_tasks", "Tasks of its async runtime.", vec![(String::new(), tasks)]);
     if let Ok(Status { ratio, from: Some(_), .. }) = status {
         let total = collector.board.total();
         let spans = [
