@@ -3,7 +3,6 @@
 mod call;
 mod commands;
 mod help;
-pub mod logs;
 pub mod output;
 pub mod serve;
 mod shards;

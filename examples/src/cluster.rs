@@ -10,10 +10,13 @@ use std::{env, thread};
 
 use anyhow::{Context, ensure};
 use futures_util::future::try_join_all;
-use spanwire::Channel;
+use spanwire::{Channel, Server};
+use tokio::net::TcpListener;
 
 use crate::fault::Fault;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Servers};
+
+const ANY_PORT: &str = "127.0.0.1:0";
 
 /// A server's address, and the name of its program.
 type Address = (String, String);
@@ -119,18 +122,31 @@ impl Member {
         });
         let program = scenario.programs.iter().find(|program| program.name == self.program);
         let program = program.with_context(|| format!("this demo has no {}", self.program))?;
-        let servers = (program.servers)(&self)?;
-        let servers =
-            try_join_all(servers.into_iter().map(|server| server.bind("127.0.0.1:0"))).await?;
-        let addresses: Vec<_> = servers.iter().map(|server| server.address().to_string()).collect();
-        spanwire_cli::output::print(|out| writeln!(out, "{}", addresses.join(" ")))?;
-        try_join_all(servers.into_iter().map(|server| server.serve())).await?;
-        if addresses.is_empty() {
-            // It only makes calls, from a task of its own.
-            std::future::pending::<()>().await;
+        match (program.servers)(&self)? {
+            Servers::Rpc(servers) => serve_rpc(servers).await,
+            Servers::Http(app) => {
+                let listener = TcpListener::bind(ANY_PORT).await?;
+                announce(&[listener.local_addr()?.to_string()])?;
+                Ok(axum::serve(listener, app).await?)
+            }
         }
-        Ok(())
     }
+}
+
+async fn serve_rpc(servers: Vec<Server>) -> anyhow::Result<()> {
+    let servers = try_join_all(servers.into_iter().map(|server| server.bind(ANY_PORT))).await?;
+    let addresses: Vec<_> = servers.iter().map(|server| server.address().to_string()).collect();
+    announce(&addresses)?;
+    try_join_all(servers.into_iter().map(|server| server.serve())).await?;
+    if addresses.is_empty() {
+        // It only makes calls, from a task of its own.
+        std::future::pending::<()>().await;
+    }
+    Ok(())
+}
+
+fn announce(addresses: &[String]) -> io::Result<()> {
+    spanwire_cli::output::print(|out| writeln!(out, "{}", addresses.join(" ")))
 }
 
 /// Reads `PROGRAM=NUMBER PEER=ADDRESS...`.

@@ -6,6 +6,7 @@ mod fault;
 mod scenario;
 mod search;
 mod shop;
+mod storefront;
 mod tasks;
 mod tour;
 

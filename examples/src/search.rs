@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use spanwire::{Server, Status, trace};
 
 use crate::proto::search::{self, Hit, Hits, Page, Query};
-use crate::scenario::{Program, Scenario, only, trace_id, work};
+use crate::scenario::{Program, Scenario, Servers, only, trace_id, work};
 
 const SHARDS: usize = 200;
 const INDEX_PROCESSES: usize = 4;
@@ -21,7 +21,7 @@ pub(crate) const SCENARIO: Scenario = Scenario {
         Program::new("index", |member| {
             let numbers = (member.number..SHARDS).step_by(INDEX_PROCESSES);
             let shards = numbers.map(|number| search::IndexServer::new(Shard { number }));
-            Ok(shards.map(|shard| Server::new().service(shard)).collect())
+            Ok(Servers::Rpc(shards.map(|shard| Server::new().service(shard)).collect()))
         })
         .replicas(|_| INDEX_PROCESSES),
         Program::new("ads", |_| only(search::SourceServer::new(Source { takes_ms: 70 }))),
@@ -36,11 +36,14 @@ pub(crate) const SCENARIO: Scenario = Scenario {
             only(search::WebServer::new(Frontend { shards, sources }))
         }),
     ],
-    request: |frontend, id| {
-        let query = Query { id, text: "distributed tracing".into() };
-        let page = search::WebClient::from(frontend).search(query);
-        Box::pin(async { Ok(page.await?.trace_id) })
+    client: |address| {
+        let web: search::WebClient = spanwire::connect(address)?;
+        Ok(Box::new(move |id| {
+            let page = web.search(Query { id, text: "distributed tracing".into() });
+            Box::pin(async { Ok(page.await?.trace_id) })
+        }))
     },
+    by_hand: None,
     pause: Duration::from_secs(1),
     errand: "a search",
     moral: "One shard in 200 is slow, and the whole search waits for it.",

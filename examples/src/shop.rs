@@ -7,8 +7,9 @@ use spanwire::{Status, trace};
 use tokio::sync::Semaphore;
 
 use crate::fault::{FAULTY_REPLICA, Fault};
-use crate::proto::shop::{self, Approval, Basket, Customer, Payment, Receipt, Verdict};
-use crate::scenario::{Program, Scenario, only, trace_id, work};
+use crate::proto::shop::{self, Approval, Basket, Customer, Payment, Verdict};
+use crate::scenario::{Program, Scenario, Servers, only, work};
+use crate::storefront;
 
 /// A fault is found by comparison, so it comes with healthy replicas.
 const REPLICAS: fn(Option<Fault>) -> usize = |fault| if fault.is_some() { 3 } else { 1 };
@@ -30,7 +31,7 @@ pub(crate) const SCENARIO: Scenario = Scenario {
         }),
         Program::new("reports", |member| {
             spanwire::spawn(report(member.connect("cart")?));
-            Ok(Vec::new())
+            Ok(Servers::Rpc(Vec::new()))
         })
         .replicas(|fault| usize::from(fault == Some(Fault::NoisyNeighbour))),
         Program::new("payments", |member| {
@@ -45,32 +46,15 @@ pub(crate) const SCENARIO: Scenario = Scenario {
         .replicas(REPLICAS),
         Program::new("frontend", |member| {
             let (cart, payments) = (member.connect("cart")?, member.connect("payments")?);
-            only(shop::CheckoutServer::new(Frontend { cart, payments }))
+            Ok(Servers::Http(storefront::app(cart, payments)))
         }),
     ],
-    request: |frontend, id| {
-        let order = shop::CheckoutClient::from(frontend).place_order(Customer { id });
-        Box::pin(async { Ok(order.await?.trace_id) })
-    },
+    client: storefront::customers,
+    by_hand: Some(storefront::curl),
     pause: Duration::from_millis(100),
     errand: "an order",
     moral: "The checkout is slow because of the bank, two calls away from the front end.",
 };
-
-struct Frontend {
-    cart: shop::CartClient,
-    payments: shop::PaymentsClient,
-}
-
-impl shop::Checkout for Frontend {
-    async fn place_order(&self, customer: Customer) -> Result<Receipt, Status> {
-        let basket = self.cart.get(customer).await?;
-        let payment = Payment { customer: customer.id, cents: basket.cents };
-        let approval = self.payments.charge(payment).await?;
-        self.cart.clear(customer).await?;
-        Ok(Receipt { approval: approval.code, trace_id: trace_id() })
-    }
-}
 
 struct Cart {
     connections: Semaphore,

@@ -1,16 +1,16 @@
 //! What the user sees: one request's waterfall, then the web UI and light traffic until Ctrl-C.
 
 use std::net::TcpListener;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, bail};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use spanwire::Channel;
 use spanwire::trace::{SpanKind, Trace, log};
-use spanwire_cli::logs::Logs;
 use spanwire_cli::serve::{self, Serving};
 use spanwire_cli::{output, waterfall};
+use spanwire_collector::Repository;
 use tokio::sync::oneshot;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
@@ -18,10 +18,9 @@ use crate::cluster::Cluster;
 use crate::fault::Fault;
 use crate::scenario::Scenario;
 
-/// How long to wait for every process to write its spans.
-const PATIENCE: Duration = Duration::from_secs(3);
-/// Enough for every process to write once, unless the machine is busy.
-const POLL_INTERVAL: Duration = Duration::from_millis(120);
+/// How long to wait for every process's spans to be stored.
+const PATIENCE: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How the tour goes.
 #[derive(Debug, clap::Args)]
@@ -41,20 +40,18 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(scenario: &Scenario, options: &Options) -> anyhow::Result<()> {
     let cluster = Cluster::start(scenario, options.fault)?;
-    let collector = if options.once { None } else { Some(collector(options).await?) };
-    let url = collector.as_ref().map(Serving::url);
+    let collector = collector(options).await?;
+    let (url, repository) = (collector.url(), collector.repository());
     let (stop, stopped) = oneshot::channel::<()>();
-    let collector = collector.map(|it| spanwire::spawn(it.until(async { _ = stopped.await })));
+    let collector = spanwire::spawn(collector.until(async { _ = stopped.await }));
     let result = tokio::select! {
         biased;
         interrupted = tokio::signal::ctrl_c() => interrupted.map_err(Into::into),
-        result = tour(scenario, &cluster, options, url) => result,
+        result = tour(scenario, &cluster, options, &url, repository) => result,
     };
     // The services first, so that the collector takes in their last spans.
     drop((cluster, stop));
-    if let Some(collector) = collector {
-        collector.await??;
-    }
+    collector.await??;
     result
 }
 
@@ -64,7 +61,9 @@ async fn collector(options: &Options) -> anyhow::Result<Serving> {
     serve.store.data = options.data.clone();
     match &options.listen {
         Some(address) => serve.listen = address.clone(),
-        None if TcpListener::bind(&serve.listen).is_err() => serve.listen = "127.0.0.1:0".into(),
+        None if options.once || TcpListener::bind(&serve.listen).is_err() => {
+            serve.listen = "127.0.0.1:0".into()
+        }
         None => {}
     }
     serve::start(&serve).await.context("cannot start the collector")
@@ -74,11 +73,12 @@ async fn tour(
     scenario: &Scenario,
     cluster: &Cluster,
     options: &Options,
-    url: Option<String>,
+    url: &str,
+    repository: Arc<dyn Repository>,
 ) -> anyhow::Result<()> {
-    let front_end: Channel = spanwire::connect(cluster.front_end())?;
+    let client = (scenario.client)(cluster.front_end())?;
     let request = |number| {
-        let reply = (scenario.request)(front_end.clone(), number);
+        let reply = client(number);
         async { reply.await.context("a request to the front end failed") }
     };
     say(&format!(
@@ -89,23 +89,27 @@ async fn tour(
     // The first request opens the connections, so the second is the typical one.
     request(0).await?;
     let began = SystemTime::now();
-    let logs = Logs::new(log::default_dir()?).since(began);
     let id = request(1).await?;
-    waterfall::print(&read_back(&logs, &id).await?, &waterfall::Options::default())?;
+    waterfall::print(&read_back(&*repository, &id).await?, &waterfall::Options::default())?;
     if options.fault.is_none() {
         say(&format!("\n{}", scenario.moral))?;
     }
-    let Some(url) = url else { return Ok(()) };
+    if options.once {
+        return Ok(());
+    }
 
     let since = humantime::format_rfc3339_seconds(began);
     let data = options.data.dir.as_ref().map(|dir| format!(" --data {dir:?}")).unwrap_or_default();
+    let by_hand = scenario.by_hand.map(|command| command(cluster.front_end()));
+    let by_hand = by_hand.map(|line| format!("To send a request of your own:\n\n  {line}\n\n"));
+    let by_hand = by_hand.unwrap_or_default();
     let advice = match options.fault {
         Some(_) => "A fault is planted. Give it twenty seconds of traffic, then ask why",
         None => "To look at their traces from another terminal",
     };
     say(&format!(
-        "\nThe services stay up, with light traffic, until Ctrl-C. The web UI is at\n\n  {url}\n\n\
-         {advice}:\n\n  \
+        "\nThe services stay up, with light traffic, until Ctrl-C.\n\n  Web UI: {url}\n\n\
+         {by_hand}{advice}:\n\n  \
          cargo run --release --bin spanwire -- why service=frontend --since {since}{data}\n  \
          cargo run --release --bin spanwire -- trace {id}{data} --all --verbose"
     ))?;
@@ -124,22 +128,22 @@ async fn tour(
     }
 }
 
-/// Reads a trace from the logs, once every process has written its part.
-async fn read_back(logs: &Logs, id: &str) -> anyhow::Result<Trace> {
+/// Reads a trace from the repository, once every process's part of it is there.
+async fn read_back(repository: &dyn Repository, id: &str) -> anyhow::Result<Trace> {
     let deadline = Instant::now() + PATIENCE;
     while let Ok(id) = id.parse() {
         sleep(POLL_INTERVAL).await;
         let is_late = Instant::now() > deadline;
-        match logs.trace(id)? {
+        match repository.trace(id)? {
             Some(trace) if is_late || is_whole(&trace) => return Ok(trace),
             None if is_late => break,
             _ => {}
         }
     }
     bail!(
-        "the request's trace is not in {}; the folder must be writable (see SPANWIRE_LOG_DIR), and \
+        "the request's trace did not arrive; {} must be writable (see SPANWIRE_LOG_DIR), and \
          tracing must not be turned down by SPANWIRE_SAMPLE, OTEL_TRACES_SAMPLER or OTEL_SDK_DISABLED",
-        logs.dir().display()
+        log::default_dir()?.display()
     )
 }
 

@@ -1,16 +1,16 @@
 //! Runs the real `demo` binary.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, read_to_string};
+use std::io::{BufRead, BufReader, Write, read_to_string};
+use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use spanwire::trace::{SpanKind, Trace, keys, log};
-use spanwire_cli::logs::Logs;
+use spanwire::trace::{SpanKind, keys, log};
 use spanwire_collector::analysis::{self, Compare};
-use spanwire_collector::{Filter, SqliteStore, StoreOptions};
+use spanwire_collector::{Filter, Repository, SqliteStore, StoreOptions};
 use tempfile::TempDir;
 
 /// A running demo, killed if a test fails.
@@ -35,12 +35,15 @@ impl Demo {
         Demo { child, logs, data }
     }
 
-    /// Starts the shop, and reads its output up to the advice that follows the waterfall.
-    fn start_lasting(arguments: &[&str]) -> Self {
+    /// Starts the shop, and reads its output up to the end of the advice that follows the waterfall.
+    fn start_lasting(arguments: &[&str]) -> (Self, String) {
         let mut demo = Demo::start(&[arguments, &["--listen", "127.0.0.1:0"]].concat(), "all");
-        let mut lines = BufReader::new(demo.child.stdout.as_mut().unwrap()).lines();
-        assert!(lines.any(|line| line.unwrap().ends_with("--all --verbose")));
-        demo
+        let (mut reader, mut out) =
+            (BufReader::new(demo.child.stdout.as_mut().unwrap()), String::new());
+        while !out.ends_with("--all --verbose\n") {
+            assert!(reader.read_line(&mut out).unwrap() > 0, "it ended after {out}");
+        }
+        (demo, out)
     }
 
     /// The exit code, output and errors. Every process of the demo holds the pipe for errors, so
@@ -56,9 +59,8 @@ impl Demo {
         (self.child.wait().unwrap().code(), out, err)
     }
 
-    fn last_trace(&self) -> Trace {
-        let logs = Logs::new(self.logs.path().into());
-        logs.trace(logs.last().unwrap().unwrap().trace_id).unwrap().unwrap()
+    fn store(&self) -> SqliteStore {
+        SqliteStore::open(self.data.path(), StoreOptions::default()).unwrap()
     }
 
     /// How many processes wrote logs, and how many of them still run.
@@ -76,10 +78,16 @@ impl Drop for Demo {
     }
 }
 
-/// The lines under the waterfall's axis, each up to its first number.
+/// The word that follows `start`.
+fn word_after<'a>(text: &'a str, start: &str) -> &'a str {
+    let (_, rest) = text.split_once(start).unwrap_or_else(|| panic!("no {start:?} in\n{text}"));
+    rest.split([' ', '\n', '"']).next().unwrap()
+}
+
+/// The lines under the waterfall's axis, but for HTTP's attributes, each up to its first number.
 fn labels(out: &str) -> Vec<&str> {
     let rows = out.lines().skip_while(|line| !line.starts_with('─')).skip(1);
-    let rows = rows.take_while(|row| !row.is_empty());
+    let rows = rows.take_while(|row| !row.is_empty()).filter(|row| !row.contains(" http."));
     rows.map(|row| row.split(|c: char| c.is_ascii_digit()).next().unwrap().trim_end()).collect()
 }
 
@@ -91,7 +99,7 @@ fn the_shop_shows_one_checkout_across_five_programs() {
     assert_eq!(
         labels(&out).join("\n"),
         "\
-demo → frontend Checkout/PlaceOrder
+frontend POST /checkout/{customer}
 ├─ cart Cart/Get
 │     · items=
 ├─ payments Payments/Charge
@@ -100,7 +108,7 @@ demo → frontend Checkout/PlaceOrder
 │        ◆
 └─ cart Cart/Clear"
     );
-    assert_eq!(demo.writers(), (6, 0));
+    assert_eq!(demo.writers(), (5, 0));
 }
 
 #[test]
@@ -113,7 +121,7 @@ fn the_search_folds_200_shards_and_keeps_the_straggler() {
     {
         assert!(out.contains(expected), "no {expected:?} in\n{out}");
     }
-    let trace = demo.last_trace();
+    let trace = demo.store().trace(word_after(&out, "Trace ").parse().unwrap()).unwrap().unwrap();
     let calls = trace.spans().iter().filter(|span| span.kind == SpanKind::Client);
     let ports: BTreeSet<_> =
         calls.map(|span| span.attribute(keys::PEER_PORT).unwrap().as_int()).collect();
@@ -124,8 +132,8 @@ fn the_search_folds_200_shards_and_keeps_the_straggler() {
 #[test]
 fn why_finds_each_planted_fault() {
     let check = |(fault, cause): (&str, &str)| {
-        let demo = Demo::start_lasting(&["--fault", fault]);
-        let store = SqliteStore::open(demo.data.path(), StoreOptions::default()).unwrap();
+        let (demo, _) = Demo::start_lasting(&["--fault", fault]);
+        let store = demo.store();
         let front_end = "service=frontend".parse::<Filter>().unwrap().into();
         let deadline = Instant::now() + Duration::from_secs(60);
         loop {
@@ -154,9 +162,16 @@ fn with_tracing_off_it_says_why_there_is_no_waterfall() {
 }
 
 #[test]
-fn no_process_outlives_a_killed_demo() {
-    let mut demo = Demo::start_lasting(&[]);
-    assert_eq!(demo.writers(), (6, 6));
+fn the_printed_request_can_be_sent_by_hand_and_no_process_outlives_a_killed_demo() {
+    let (mut demo, out) = Demo::start_lasting(&[]);
+    assert_eq!(demo.writers(), (5, 5));
+    let (address, path) = word_after(&out, "curl -X POST http://").split_once('/').unwrap();
+    let mut socket = TcpStream::connect(address).unwrap();
+    write!(socket, "POST /{path} HTTP/1.1\r\nhost: shop\r\nconnection: close\r\n\r\n").unwrap();
+    let reply = read_to_string(socket).unwrap();
+    assert_eq!(word_after(&reply, r#""approval":""#), "A000042");
+    assert_eq!(word_after(&reply, r#""trace_id":""#).len(), 32);
+
     demo.child.kill().unwrap();
     assert_eq!(demo.finish().2, "");
 }
@@ -164,11 +179,11 @@ fn no_process_outlives_a_killed_demo() {
 #[cfg(unix)]
 #[test]
 fn ctrl_c_ends_every_process_quietly() {
-    let mut demo = Demo::start_lasting(&[]);
+    let (mut demo, _) = Demo::start_lasting(&[]);
     let interrupt = format!("kill -INT {}", demo.child.id());
     assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
     assert_eq!(demo.finish(), (Some(0), String::new(), String::new()));
-    assert_eq!(demo.writers(), (6, 0));
+    assert_eq!(demo.writers(), (5, 0));
 }
 
 #[test]

@@ -1,0 +1,71 @@
+//! The shop's front end, which takes HTTP from anyone, and its customers.
+
+use anyhow::{Context, ensure};
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::routing::post;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use spanwire::Status;
+use spanwire::http::ServerLayer;
+
+use crate::proto::shop::{CartClient, Customer, Payment, PaymentsClient};
+use crate::scenario::{Client, trace_id};
+
+#[derive(Clone)]
+struct Shop {
+    cart: CartClient,
+    payments: PaymentsClient,
+}
+
+pub(crate) fn app(cart: CartClient, payments: PaymentsClient) -> Router {
+    Router::new()
+        .route("/checkout/{customer}", post(checkout))
+        .layer(ServerLayer::new())
+        .with_state(Shop { cart, payments })
+}
+
+/// Either answer has the trace's ID, for the customer to quote to support.
+async fn checkout(State(shop): State<Shop>, Path(id): Path<u32>) -> (StatusCode, Json<Value>) {
+    let (status, key, text) = match shop.place_order(Customer { id: id.into() }).await {
+        Ok(approval) => (StatusCode::OK, "approval", approval),
+        Err(status) => (StatusCode::BAD_GATEWAY, "error", status.to_string()),
+    };
+    (status, Json(json!({ key: text, "trace_id": trace_id() })))
+}
+
+impl Shop {
+    async fn place_order(&self, customer: Customer) -> Result<String, Status> {
+        let basket = self.cart.get(customer).await?;
+        let payment = Payment { customer: customer.id, cents: basket.cents };
+        let approval = self.payments.charge(payment).await?;
+        self.cart.clear(customer).await?;
+        Ok(approval.code)
+    }
+}
+
+/// Like browsers, customers know nothing of tracing.
+pub(crate) fn customers(address: &str) -> anyhow::Result<Client> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let browser = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let address = address.to_owned();
+    Ok(Box::new(move |id| {
+        let sent = browser.post(url(&address, id)).send();
+        Box::pin(async {
+            let response = sent.await?;
+            let (status, text) = (response.status(), response.text().await?);
+            ensure!(status.is_success(), "{status}: {text}");
+            let receipt: Value = text.parse()?;
+            Ok(receipt["trace_id"].as_str().context("the receipt has no trace ID")?.into())
+        })
+    }))
+}
+
+pub(crate) fn curl(address: &str) -> String {
+    format!("curl -X POST {}", url(address, 42))
+}
+
+fn url(address: &str, customer: u64) -> String {
+    format!("http://{address}/checkout/{customer}")
+}
