@@ -23,3 +23,11 @@ struct Tonic;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/tracing.md")]
 struct Tracing;
+
+#[cfg(all(doctest, feature = "http"))]
+#[doc = include_str!("../../../docs/http.md")]
+struct Http;
+
+#[cfg(all(doctest, feature = "tracing"))]
+#[doc = include_str!("../../../docs/tracing-crate.md")]
+struct TracingCrate;
