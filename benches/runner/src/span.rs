@@ -16,12 +16,18 @@ const CASES: [(&str, Case); 5] = [
     ("annotation", Case::Annotation),
 ];
 
+/// What the `tracing` crate costs with no layer. It records nothing.
+const FLOOR: &str = "tracing-registry";
+
 /// Each subject's name and program.
-const SUBJECTS: [(&str, &str); 4] = [
+const SUBJECTS: [(&str, &str); 7] = [
     ("spanwire", "span-spanwire"),
     ("fastrace", "span-fastrace"),
     ("fastrace-local", "span-fastrace"),
     ("otel", "span-otel"),
+    ("tracing-spanwire", "span-tracing"),
+    ("tracing-otel", "span-tracing"),
+    (FLOOR, "span-tracing"),
 ];
 
 pub fn run(options: &Options) -> Result<Report> {
@@ -50,7 +56,8 @@ pub fn run(options: &Options) -> Result<Report> {
     let mut table = Table::new(&["case", "subject"], &numbers);
     for (case, _, subject, _) in entries {
         let cell = |unit, show| results.cell(case, subject, unit, show);
-        let ratio = |unit| results.ratio(case, subject, "fastrace", unit).unwrap_or_default();
+        let peer = if subject.starts_with("tracing-") { "tracing-otel" } else { "fastrace" };
+        let ratio = |unit| results.ratio(case, subject, peer, unit).unwrap_or_default();
         let row = [
             cell("ns", Series::with_spread),
             cell("cpu_ns", Series::with_spread),
@@ -74,6 +81,7 @@ fn measure(subject: &str, program: &str, role: Role) -> Result<Values> {
 
     let mut values = vec![("ns", ns), ("cpu_ns", cpu_ns), ("allocations", allocations)];
     let (arrived, per_burst) = match case {
+        _ if subject == FLOOR => return Ok(values),
         Case::Root => (recorded.spans, BURST),
         Case::Child => (recorded.spans, BURST + 1),
         Case::Annotation => (recorded.annotations, BURST),

@@ -1,7 +1,4 @@
-//! The OpenTelemetry SDK with its batch processor, and an exporter that only counts.
-
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+//! The OpenTelemetry SDK, called directly.
 
 use anyhow::Result;
 use harness::allocations::Counting;
@@ -9,29 +6,14 @@ use harness::control::Recorded;
 use harness::span::{NAME, TEXT};
 use opentelemetry::Context;
 use opentelemetry::trace::{Span, TraceContextExt, Tracer, TracerProvider};
-use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{
-    BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider, SpanData,
-    SpanExporter,
-};
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-static SPANS: AtomicU64 = AtomicU64::new(0);
-static ANNOTATIONS: AtomicU64 = AtomicU64::new(0);
-
 fn main() -> Result<()> {
     harness::span::main(|setup| {
-        let config = BatchConfigBuilder::default().with_max_queue_size(16_384).build();
-        let roots = match setup.role.case.is_sampled() {
-            true => Sampler::AlwaysOn,
-            false => Sampler::TraceIdRatioBased(1e-12),
-        };
-        let provider = SdkTracerProvider::builder()
-            .with_sampler(Sampler::ParentBased(Box::new(roots)))
-            .with_span_processor(BatchSpanProcessor::new(Counter, config))
-            .build();
+        let provider = span_otel::provider(setup.role.case);
         Otel { tracer: provider.tracer("bench"), provider }
     })
 }
@@ -60,18 +42,6 @@ impl harness::span::Tracer for Otel {
     }
 
     fn recorded(&self) -> Result<Recorded> {
-        let (spans, annotations) = (SPANS.load(Relaxed), ANNOTATIONS.load(Relaxed));
-        Ok(Recorded { spans, annotations, bytes: 0 })
-    }
-}
-
-#[derive(Debug)]
-struct Counter;
-
-impl SpanExporter for Counter {
-    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        SPANS.fetch_add(batch.len() as u64, Relaxed);
-        ANNOTATIONS.fetch_add(batch.iter().map(|span| span.events.len() as u64).sum(), Relaxed);
-        Ok(())
+        Ok(span_otel::recorded())
     }
 }

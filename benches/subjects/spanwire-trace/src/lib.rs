@@ -6,6 +6,11 @@ use anyhow::{Result, bail};
 use harness::control::Recorded;
 use spanwire_trace::log::{self, Entry};
 
+/// Flushes on another thread, so that any work done by the flush counts as background work.
+pub fn flush() {
+    std::thread::scope(|scope| drop(scope.spawn(spanwire_trace::flush)));
+}
+
 /// Decodes every span in `folder`. Those of weight 0 were kept outside the sample, and do not count.
 pub fn read_back(folder: &Path) -> Result<Recorded> {
     let mut recorded = Recorded::default();

@@ -32,8 +32,7 @@ impl Tracer for Spanwire {
     }
 
     fn flush(&self) -> Result<()> {
-        // On another thread, so that any work done by the flush counts as background work.
-        std::thread::scope(|scope| drop(scope.spawn(spanwire_trace::flush)));
+        span_spanwire::flush();
         Ok(())
     }
 
