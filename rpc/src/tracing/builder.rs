@@ -7,6 +7,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::registry::LookupSpan;
 
+use super::direct::Direct;
 use super::fields::Allowed;
 use super::filter::Wanted;
 use super::layer::Bridge;
@@ -50,7 +51,7 @@ impl Builder {
     /// The layer.
     pub fn build<S: Subscriber + for<'a> LookupSpan<'a>>(self) -> impl Layer<S> + Send + Sync {
         let wanted = Wanted(self.targets);
-        Bridge { wanted: wanted.clone(), allowed: self.allowed }.with_filter(wanted)
+        Direct(Bridge { wanted: wanted.clone(), allowed: self.allowed }.with_filter(wanted))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Mirrors the life of each `tracing` span in a span of our own.
 
+use std::cell::Cell;
+
 use spanwire_trace::transport::SharedSpan;
 use spanwire_trace::{self as trace, Context};
 use tracing_core::span::{Attributes, Id, Record};
@@ -11,12 +13,21 @@ use tracing_subscriber::registry::LookupSpan;
 use super::fields::{self, Allowed, SpanFields};
 use super::filter::Wanted;
 
+thread_local! {
+    /// The span that this thread made last, with its key. Most are entered at once, and this saves
+    /// finding them in the registry.
+    static NEWEST: Cell<Option<(Key, Mirror)>> = const { Cell::new(None) };
+}
+
+/// A layer's address and a span's ID, which is unique only within one subscriber.
+type Key = (usize, u64);
+
 pub(super) struct Bridge {
     pub(super) wanted: Wanted,
     pub(super) allowed: Allowed,
 }
 
-/// What the registry keeps for us with a span.
+/// What stands for a `tracing` span.
 #[derive(Clone)]
 struct Mirror {
     span: SharedSpan,
@@ -24,15 +35,30 @@ struct Mirror {
     is_own: bool,
 }
 
+/// What the registry keeps for us with a span, and drops when that closes.
+struct Kept(Mirror);
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        if self.0.is_own {
+            self.0.span.end();
+        }
+    }
+}
+
 /// A clone, so that the registry's lock is not held while the application's `Debug` code runs.
 fn mirror<S>(id: &Id, spans: &Spans<'_, S>) -> Option<Mirror>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    spans.span(id)?.extensions().get().cloned()
+    spans.span(id)?.extensions().get().map(|Kept(mirror)| mirror.clone())
 }
 
 impl Bridge {
+    fn key(&self, id: &Id) -> Key {
+        (std::ptr::from_ref(self).addr(), id.into_u64())
+    }
+
     fn start(&self, attributes: &Attributes<'_>, parent: Option<SharedSpan>) -> Option<Mirror> {
         let metadata = attributes.metadata();
         let context = self.wanted.includes(metadata).then(|| match &parent {
@@ -61,10 +87,12 @@ impl Bridge {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, spans: Spans<'_, S>) {
         let parent = attributes.parent().and_then(|parent| mirror(parent, &spans));
-        if let Some(mirror) = self.start(attributes, parent.map(|parent| parent.span))
+        let mirror = self.start(attributes, parent.map(|parent| parent.span));
+        let _ = NEWEST.try_with(|newest| newest.set(mirror.clone().map(|it| (self.key(id), it))));
+        if let Some(mirror) = mirror
             && let Some(span) = spans.span(id)
         {
-            span.extensions_mut().replace(mirror);
+            span.extensions_mut().replace(Kept(mirror));
         }
     }
 
@@ -106,7 +134,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge {
     }
 
     fn on_enter(&self, id: &Id, spans: Spans<'_, S>) {
-        if let Some(Mirror { span, is_own }) = mirror(id, &spans)
+        let newest = NEWEST.try_with(Cell::take).ok().flatten();
+        let newest = newest.filter(|(key, _)| *key == self.key(id)).map(|(_, mirror)| mirror);
+        if let Some(Mirror { span, is_own }) = newest.or_else(|| mirror(id, &spans))
             && (is_own || trace::trace_id().is_none())
         {
             span.enter(id.into_u64());
@@ -118,13 +148,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge {
             && let Some(Mirror { span, is_own: true }) = mirror(id, &spans)
         {
             span.exit_elsewhere();
-        }
-    }
-
-    fn on_close(&self, id: Id, spans: Spans<'_, S>) {
-        let mirror = spans.span(&id).and_then(|span| span.extensions_mut().remove());
-        if let Some(Mirror { span, is_own: true }) = mirror {
-            span.end();
         }
     }
 }

@@ -15,6 +15,7 @@
 //! calls that it makes. Its arguments are not recorded, unless [`Builder::record_fields`] says so.
 
 mod builder;
+mod direct;
 mod fields;
 mod filter;
 mod layer;

@@ -235,6 +235,21 @@ async fn debug_spans_stay_out_without_silencing_other_layers_or_breaking_the_tra
 }
 
 #[tokio::test]
+async fn a_layer_with_no_filter_sees_everything_on_either_side_of_this_one() {
+    use tracing::Subscriber;
+
+    let (_test, log) = (begin(), Log::default());
+    let inside = registry().with(layer()).with(fmt::layer().with_writer(log.writer()));
+    let outside = registry().with(fmt::layer().with_writer(log.writer())).with(layer());
+    assert_eq!([inside.max_level_hint(), outside.max_level_hint()], [None; 2]);
+    assert_eq!(registry().with(layer()).max_level_hint(), Some(LevelFilter::INFO));
+    for dispatch in [Dispatch::new(inside), Dispatch::new(outside)] {
+        dispatcher::with_default(&dispatch, || tracing::trace!("faint"));
+    }
+    assert_eq!(log.take().len(), 2);
+}
+
+#[tokio::test]
 async fn chosen_debug_spans_join_a_trace_and_never_start_one() {
     let targets = Targets::new().with_default(Level::INFO).with_target("mine", Level::DEBUG);
     let (test, _bridge) =
