@@ -16,7 +16,7 @@ const CASES: [(&str, Case); 5] = [
     ("annotation", Case::Annotation),
 ];
 
-/// What the `tracing` crate costs with no layer. It records nothing.
+/// What the `tracing` crate costs by itself. It records nothing.
 const FLOOR: &str = "tracing-registry";
 
 /// Each subject's name and program.

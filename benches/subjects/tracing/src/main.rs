@@ -1,5 +1,5 @@
 //! The `tracing` crate's spans: through spanwire's layer, through tracing-opentelemetry's, or into
-//! a registry with no layer.
+//! a registry whose layer does nothing.
 
 use std::path::PathBuf;
 
@@ -10,6 +10,7 @@ use harness::span::{NAME, Setup, TEXT, Tracer};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{info, info_span};
+use tracing_subscriber::layer::Identity;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry;
 
@@ -45,7 +46,8 @@ fn install(setup: &Setup) -> Backend {
             Backend::Otel(provider)
         }
         _ => {
-            registry().init();
+            // With no layer at all, a registry never frees its spans.
+            registry().with(Identity::new()).init();
             Backend::Nothing
         }
     }
