@@ -31,3 +31,7 @@ struct Http;
 #[cfg(all(doctest, feature = "tracing"))]
 #[doc = include_str!("../../../docs/tracing-crate.md")]
 struct TracingCrate;
+
+#[cfg(all(doctest, feature = "grpc"))]
+#[doc = include_str!("../../../docs/fleet.md")]
+struct Fleet;
