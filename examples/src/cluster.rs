@@ -54,7 +54,11 @@ impl Cluster {
         let peers = self.addresses.iter().map(|(name, address)| format!(" {name}={address}"));
         let member = format!("--member={name}={number}{}", String::from_iter(peers));
         let mut command = Command::new(env::current_exe()?);
-        command.arg(member).args(env::args_os().skip(1)).env("OTEL_SERVICE_NAME", name);
+        command
+            .arg(member)
+            .arg("--http")
+            .args(env::args_os().skip(1))
+            .env("OTEL_SERVICE_NAME", name);
         let own = env::var("OTEL_RESOURCE_ATTRIBUTES").map(|own| own + ",").unwrap_or_default();
         let resource =
             format!("{own}service.instance.id={name}-{number},service.version={version}");
@@ -91,6 +95,8 @@ pub(crate) struct Member {
     pub(crate) number: usize,
     peers: Vec<Address>,
     pub(crate) fault: Option<Fault>,
+    /// Whether to take HTTP, if the program can.
+    pub(crate) http: bool,
 }
 
 impl Member {
@@ -114,8 +120,9 @@ impl Member {
         mut self,
         scenario: &Scenario,
         fault: Option<Fault>,
+        http: bool,
     ) -> anyhow::Result<()> {
-        self.fault = fault;
+        (self.fault, self.http) = (fault, http);
         thread::spawn(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             process::exit(0);
@@ -157,6 +164,12 @@ impl FromStr for Member {
         let mut pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
         let (program, number) = pairs.next().context("expected PROGRAM=NUMBER")?;
         let peers = pairs.map(|(name, address)| (name.into(), address.into())).collect();
-        Ok(Member { program: program.into(), number: number.parse()?, peers, fault: None })
+        Ok(Member {
+            program: program.into(),
+            number: number.parse()?,
+            peers,
+            fault: None,
+            http: false,
+        })
     }
 }

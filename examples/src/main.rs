@@ -29,6 +29,9 @@ struct Arguments {
     /// Be one of the demo's processes
     #[arg(long, hide = true)]
     member: Option<cluster::Member>,
+    /// As the shop's front end, take HTTP in place of calls
+    #[arg(long, hide = true)]
+    http: bool,
     /// Be one of the cache's servers
     #[arg(long, hide = true, num_args = 4)]
     cache_server: Vec<String>,
@@ -56,7 +59,7 @@ async fn main() -> anyhow::Result<()> {
         Demo::Cache => return cache::run(&arguments.cache_server).await,
     };
     match arguments.member {
-        Some(member) => member.run(scenario, arguments.tour.fault).await,
+        Some(member) => member.run(scenario, arguments.tour.fault, arguments.http).await,
         None => tour::run(scenario, &arguments.tour).await,
     }
 }

@@ -46,7 +46,7 @@ pub(crate) const SCENARIO: Scenario = Scenario {
         .replicas(REPLICAS),
         Program::new("frontend", |member| {
             let (cart, payments) = (member.connect("cart")?, member.connect("payments")?);
-            Ok(Servers::Http(storefront::app(cart, payments)))
+            storefront::servers(cart, payments, member.http)
         }),
     ],
     client: storefront::customers,

@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use spanwire::Status;
 use spanwire::http::ServerLayer;
 
-use crate::proto::shop::{CartClient, Customer, Payment, PaymentsClient};
-use crate::scenario::{Client, trace_id};
+use crate::proto::shop::{
+    CartClient, Checkout, CheckoutServer, Customer, Payment, PaymentsClient, Receipt,
+};
+use crate::scenario::{Client, Servers, only, trace_id};
 
 #[derive(Clone)]
 struct Shop {
@@ -18,29 +20,36 @@ struct Shop {
     payments: PaymentsClient,
 }
 
-pub(crate) fn app(cart: CartClient, payments: PaymentsClient) -> Router {
-    Router::new()
-        .route("/checkout/{customer}", post(checkout))
-        .layer(ServerLayer::new())
-        .with_state(Shop { cart, payments })
+/// The demo asks for HTTP. The soak test places its orders as calls, which have deadlines.
+pub(crate) fn servers(
+    cart: CartClient,
+    payments: PaymentsClient,
+    http: bool,
+) -> anyhow::Result<Servers> {
+    let shop = Shop { cart, payments };
+    if !http {
+        return only(CheckoutServer::new(shop));
+    }
+    let app = Router::new().route("/checkout/{customer}", post(checkout));
+    Ok(Servers::Http(app.layer(ServerLayer::new()).with_state(shop)))
 }
 
 /// Either answer has the trace's ID, for the customer to quote to support.
 async fn checkout(State(shop): State<Shop>, Path(id): Path<u32>) -> (StatusCode, Json<Value>) {
     let (status, key, text) = match shop.place_order(Customer { id: id.into() }).await {
-        Ok(approval) => (StatusCode::OK, "approval", approval),
+        Ok(receipt) => (StatusCode::OK, "approval", receipt.approval),
         Err(status) => (StatusCode::BAD_GATEWAY, "error", status.to_string()),
     };
     (status, Json(json!({ key: text, "trace_id": trace_id() })))
 }
 
-impl Shop {
-    async fn place_order(&self, customer: Customer) -> Result<String, Status> {
+impl Checkout for Shop {
+    async fn place_order(&self, customer: Customer) -> Result<Receipt, Status> {
         let basket = self.cart.get(customer).await?;
         let payment = Payment { customer: customer.id, cents: basket.cents };
         let approval = self.payments.charge(payment).await?;
         self.cart.clear(customer).await?;
-        Ok(approval.code)
+        Ok(Receipt { approval: approval.code, trace_id: trace_id() })
     }
 }
 
