@@ -65,6 +65,8 @@ pub fn cases() -> Vec<Case> {
 pub enum Standing {
     /// Records every call, and has its spans counted.
     Traced,
+    /// The same, but its client records nothing.
+    ServerTraced,
     /// spanwire with tracing off.
     Untraced,
     /// An untraced library to compare with.
@@ -75,7 +77,8 @@ pub enum Standing {
 
 pub struct Subject {
     pub name: &'static str,
-    pub program: &'static str,
+    /// The programs of its server and its client.
+    pub programs: [&'static str; 2],
     pub standing: Standing,
     pub kinds: &'static [Kind],
 }
@@ -83,10 +86,18 @@ pub struct Subject {
 pub fn subjects() -> Vec<Subject> {
     use Kind::*;
     use Standing::*;
-    let subject = |name, program, standing, kinds| Subject { name, program, standing, kinds };
+    let subject =
+        |name, program, standing, kinds| Subject { name, programs: [program; 2], standing, kinds };
+    let mixed = |name, standing, kinds| Subject {
+        programs: ["rpc-spanwire", "rpc-tonic"],
+        ..subject(name, "", standing, kinds)
+    };
     vec![
         subject("spanwire", "rpc-spanwire", Traced, &[Unary, Stream, Tls, Fairness]),
         subject("spanwire-off", "rpc-spanwire", Untraced, &[Unary, Stream, Tls]),
+        subject("spanwire-grpc", "rpc-spanwire", Traced, &[Unary, Stream, Tls]),
+        mixed("tonic-to-spanwire", ServerTraced, &[Unary, Stream]),
+        mixed("tonic-otel-to-spanwire", Traced, &[Unary]),
         subject("tarpc", "rpc-tarpc", Peer, &[Unary, Fairness]),
         subject("volo", "rpc-volo", Peer, &[Unary]),
         subject("volo-mux", "rpc-volo", Peer, &[Unary, Fairness]),

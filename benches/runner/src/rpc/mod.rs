@@ -76,15 +76,20 @@ fn ratio(results: &Results, case: &Case, subject: &Subject, all: &[Subject]) -> 
 }
 
 fn measure(case: &Case, subject: &Subject, time: Duration) -> Result<Values> {
-    let traced = subject.standing == Standing::Traced;
+    let spans_per_call = match subject.standing {
+        Standing::Traced => 2,
+        Standing::ServerTraced => 1,
+        _ => 0,
+    };
+    let traced = spans_per_call > 0;
     let cores = cores()?;
     let (server_core, client_core) = match case.cores {
         Cores::OneEach => (cores.first(), cores.last()),
         Cores::Shared => (cores.last(), cores.last()),
         Cores::All => (None, None),
     };
-    let launch = |core: Option<&usize>| Launch {
-        program: subject.program,
+    let launch = |program, core: Option<&usize>| Launch {
+        program,
         subject: subject.name,
         core: core.copied(),
         sample: Some(if traced { "all" } else { "off" }),
@@ -92,8 +97,9 @@ fn measure(case: &Case, subject: &Subject, time: Duration) -> Result<Values> {
     };
     let tls = (case.kind == Kind::Tls).then(certificates).transpose()?;
     let role = Role { serves: true, calls: None, tls: tls.clone() };
-    let (mut server, calls) = start(launch(server_core), role)?;
-    let (mut client, _) = start(launch(client_core), Role { serves: false, calls, tls })?;
+    let (mut server, calls) = start(launch(subject.programs[0], server_core), role)?;
+    let (mut client, _) =
+        start(launch(subject.programs[1], client_core), Role { serves: false, calls, tls })?;
 
     let (load, messages_per_call) = match case.load.call {
         Call::Stream { count, .. } => (case.load, count as usize),
@@ -122,7 +128,10 @@ fn measure(case: &Case, subject: &Subject, time: Duration) -> Result<Values> {
     if traced {
         let recorded = read_back(&mut [client, server])?;
         let calls = warm_up.calls + warm_up.probes + outcome.calls + outcome.probes;
-        values.push(("recorded_pct", 100.0 * recorded.spans as f64 / (2 * calls) as f64));
+        values.push((
+            "recorded_pct",
+            100.0 * recorded.spans as f64 / (spans_per_call * calls) as f64,
+        ));
         values.push(("bytes/span", recorded.bytes as f64 / recorded.spans as f64));
     }
     Ok(values)

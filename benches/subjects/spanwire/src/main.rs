@@ -14,7 +14,10 @@ use spanwire::{Bytes, Channel, Server, Status, Streaming};
 spanwire::include_protos!();
 
 fn main() -> Result<()> {
-    harness::rpc::main(|setup| Ok(Spanwire { logs: setup.logs.clone() }))
+    harness::rpc::main(|setup| {
+        let scheme = if setup.subject == "spanwire-grpc" { "grpc://" } else { "" };
+        Ok(Spanwire { logs: setup.logs.clone(), scheme })
+    })
 }
 
 struct Handlers {
@@ -44,6 +47,8 @@ impl Bench for Handlers {
 
 struct Spanwire {
     logs: PathBuf,
+    /// What its client puts before an address.
+    scheme: &'static str,
 }
 
 impl Subject for Spanwire {
@@ -62,7 +67,7 @@ impl Subject for Spanwire {
     }
 
     async fn connect(&self, role: &Role, address: &str) -> Result<Client> {
-        let mut channel = Channel::builder(address);
+        let mut channel = Channel::builder(&format!("{}{address}", self.scheme));
         if let Some(tls) = &role.tls {
             channel = channel.tls(ClientTls::trusting(Pem::text(&tls.authority))?);
         }

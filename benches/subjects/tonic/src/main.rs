@@ -36,7 +36,7 @@ const FRAME: u32 = 1 << 20;
 
 fn main() -> Result<()> {
     harness::rpc::main(|setup| match setup.subject.as_str() {
-        "tonic-otel" => Ok(Tonic(Tracing::into_folder(&setup.logs)?)),
+        "tonic-otel" | "tonic-otel-to-spanwire" => Ok(Tonic(Tracing::into_folder(&setup.logs)?)),
         _ => Ok(Tonic(Tracing::OFF)),
     })
 }
