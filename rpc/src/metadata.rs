@@ -19,6 +19,9 @@ const ENTRY_SIZE: usize = 32;
 pub struct Metadata(pub(crate) Vec<Pair>);
 
 impl Metadata {
+    #[cfg(feature = "grpc")]
+    pub(crate) const MAX_ENTRIES: usize = MAX_SIZE / ENTRY_SIZE;
+
     /// No entries.
     pub const fn new() -> Self {
         Metadata(Vec::new())

@@ -16,6 +16,10 @@ struct Services;
 #[doc = include_str!("../../../docs/production.md")]
 struct Production;
 
+#[cfg(all(doctest, feature = "grpc"))]
+#[doc = include_str!("../../../docs/grpc.md")]
+struct Grpc;
+
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/tonic.md")]
 struct Tonic;

@@ -16,8 +16,24 @@ pub use self::generated::grpc::reflection::v1 as reflection;
 use self::reflect::Reflection;
 pub use self::statuses::Health;
 pub(crate) use self::statuses::Stage;
-use crate::Service;
-use crate::codegen::Routes;
+use crate::codegen::{Kind, Method, Routes};
+use crate::{Call, Channel, Service, Stream, Streaming};
+
+/// Reflection's earlier name, with the same messages. It is served, and not listed.
+const V1ALPHA: &str = "grpc.reflection.v1alpha.ServerReflection";
+static ASK_V1ALPHA: Method = Method::new(
+    "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+    Kind::Bidirectional,
+    false,
+);
+
+/// Asks for reflection by its earlier name, `v1alpha`, which is all that many gRPC servers have.
+pub fn reflect_v1alpha(
+    channel: &Channel,
+    requests: impl Stream<Item = reflection::ServerReflectionRequest> + Send + 'static,
+) -> Call<Streaming<reflection::ServerReflectionResponse>> {
+    crate::codegen::bidirectional(channel, &ASK_V1ALPHA, requests)
+}
 
 /// A service's full name and its descriptors.
 type Described = (&'static str, &'static [u8]);
@@ -51,13 +67,21 @@ impl Builtins {
         {
             routes.push(reflection::ServerReflectionServer::from_arc(state).routes().untraced());
         }
+        if let Some(state) = &self.reflection
+            && !services.contains(&V1ALPHA)
+        {
+            let handler = |state: Arc<Reflection>, requests| async move {
+                reflection::ServerReflection::server_reflection_info(&*state, requests).await
+            };
+            routes.push(Routes::new(V1ALPHA, &[]).route(&ASK_V1ALPHA, state, handler).untraced());
+        }
         routes
     }
 
     /// Tells reflection of every service, the built-in ones too.
     pub(crate) fn describe(&self, services: impl Iterator<Item = Described>) {
         if let Some(reflection) = &self.reflection {
-            reflection.describe(services.collect());
+            reflection.describe(services.filter(|&service| service != (V1ALPHA, &[])).collect());
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::conn::{Failure, Fate};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// With this reply metadata, a server sets the pause. Anything but a number forbids the retry.
+const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
 /// Retries add at most a fifth to a channel's calls, beyond a reserve for quiet channels.
 pub(super) fn budget() -> Budget {
@@ -56,8 +58,11 @@ pub(super) fn judge(case: &Case<'_>, budget: &Budget, now: Instant) -> Verdict {
     if case.attempts >= case.max_attempts {
         return Verdict::Denied("no attempts are left");
     }
-    // After a broken connection, the pool does the waiting.
-    let pause = if case.other_servers || matches!(fate, Fate::Unsent | Fate::Lost) {
+    let pause = if let Some(asked) = case.failure.status.metadata().get(PUSHBACK) {
+        let Ok(millis) = asked.parse() else { return Verdict::Denied("the server asked for none") };
+        Duration::from_millis(millis)
+    } else if case.other_servers || matches!(fate, Fate::Unsent | Fate::Lost) {
+        // After a broken connection, the pool does the waiting.
         Duration::ZERO
     } else {
         jitter(

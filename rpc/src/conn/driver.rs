@@ -22,6 +22,9 @@ const FULL_BATCH: usize = 32;
 /// bytes of a connection that is closing.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// How long a client has to heed the notice that its connection is too old.
+const NOTICE: Duration = Duration::from_secs(10);
+
 /// What a client or a server adds to a connection.
 pub(crate) trait Role: Send {
     /// Bytes have just arrived.
@@ -37,6 +40,11 @@ pub(crate) trait Role: Send {
 
     /// Acts on what `inspect` saw, outside the lock.
     fn act(&mut self);
+
+    /// Looks at the mux once every keepalive period. An error ends the connection.
+    fn review(&mut self, _mux: &mut Mux) -> Result<(), ConnectionError> {
+        Ok(())
+    }
 
     /// Gives back memory that a burst left behind.
     fn shrink(&mut self) {}
@@ -55,6 +63,7 @@ pub(crate) struct Driver<R: Role> {
     timer: Pin<Box<Sleep>>,
     keepalive: Keepalive,
     retire_at: Option<Instant>,
+    refuse_at: Option<Instant>,
     close_at: Option<Instant>,
 }
 
@@ -88,6 +97,7 @@ impl<R: Role> Driver<R> {
             timer: Box::pin(sleep_until(keepalive.next_check())),
             keepalive,
             retire_at: max_age.map(|age| now + age),
+            refuse_at: None,
             close_at: None,
         }
     }
@@ -132,7 +142,9 @@ impl<R: Role> Driver<R> {
         {
             return Poll::Ready(Ok(()));
         }
-        let due = [outlook.next_deadline, self.retire_at, self.close_at].into_iter().flatten();
+        let due = [outlook.next_deadline, self.retire_at.or(self.refuse_at), self.close_at]
+            .into_iter()
+            .flatten();
         let due = due.fold(self.keepalive.next_check(), Instant::min);
         if due != self.timer.deadline() {
             self.timer.as_mut().reset(due);
@@ -202,19 +214,22 @@ impl<R: Role> Driver<R> {
             mux.expire(now);
             if self.retire_at.take_if(|at| *at <= now).is_some() {
                 mux.drain("the connection has reached its age limit");
+                self.refuse_at = Some(now + NOTICE);
             }
+            mux.retired |= self.refuse_at.take_if(|at| *at <= now).is_some();
             if verdict == Some(Verdict::Ping) && !self.transport.ping(mux) {
                 // A peer that was not asked cannot be blamed for its silence.
                 self.keepalive.heard();
             }
             if verdict.is_some() {
+                self.role.review(mux)?;
                 mux.shrink();
                 self.role.shrink();
                 self.transport.shrink();
                 self.woken.shrink_to_fit();
             }
-        });
-        Ok(())
+            Ok(())
+        })
     }
 
     fn close(&mut self, cause: &ConnectionError) {

@@ -43,6 +43,8 @@ pub(crate) struct Mux {
     /// The memory that streams hold: what they received, and what they parked.
     pub(super) held: usize,
     pub(super) parked: usize,
+    /// Whether parked bytes have gone out since this was last cleared.
+    pub(crate) unparked: bool,
     /// How much a server's other connections leave for this one to buffer.
     pub(crate) budget: usize,
 
@@ -54,6 +56,8 @@ pub(crate) struct Mux {
     /// Whether the driver has work, beside what is in `out`.
     pub(super) dirty: bool,
     pub(super) draining: bool,
+    /// Whether a server's client has had long enough to heed its notice.
+    pub(crate) retired: bool,
     pub(super) closed: Option<Status>,
 }
 
@@ -78,12 +82,14 @@ impl Mux {
             max_message: ours.max_message as usize,
             held: 0,
             parked: 0,
+            unparked: false,
             budget: usize::MAX,
             startable: Vec::new(),
             woken: Vec::new(),
             driver: None,
             dirty: false,
             draining: false,
+            retired: false,
             closed: None,
         }
     }

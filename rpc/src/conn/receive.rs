@@ -108,30 +108,12 @@ impl Mux {
 
     /// Fails the stream if a message of this size is too large, or has no room.
     #[inline]
-    fn screen(&mut self, id: u32, size: usize) {
+    pub(super) fn screen(&mut self, id: u32, size: usize) {
         if size > self.max_message {
             self.stop(id, self.side.too_large(size, self.max_message));
         } else if self.buffered() + size > self.budget {
             self.turn_away(id);
         }
-    }
-
-    /// Takes a message whose flow control is HTTP/2's. Unless it is `whole`, fragments follow.
-    #[cfg(feature = "grpc")]
-    pub(super) fn take_in(&mut self, id: u32, size: usize, whole: Option<&[u8]>, flags: Flags) {
-        self.screen(id, size);
-        let side = self.side;
-        let Some(stream) = self.streams.get_mut(&id).filter(|stream| !stream.is_over(side)) else {
-            return;
-        };
-        stream.held += size;
-        self.held += size;
-        let Some(message) = whole else { return stream.expect(size, flags) };
-        stream.inbox.push(message, flags.has(Flags::COMPRESSED));
-        if flags.has(Flags::COMPRESSED) {
-            self.reserve_inflation(id, message);
-        }
-        self.delivered(id, size, size, flags);
     }
 
     /// Fails a server's stream whose client has given up, of its own will or because it was `late`.
@@ -146,7 +128,7 @@ impl Mux {
     /// Counts the memory that a compressed message will take. A call inflates one at a time, so
     /// it needs room only for its largest.
     #[cold]
-    fn reserve_inflation(&mut self, id: u32, packed: &[u8]) {
+    pub(super) fn reserve_inflation(&mut self, id: u32, packed: &[u8]) {
         let Some(stream) = self.streams.get_mut(&id) else { return };
         // One that is too large is refused without being inflated.
         let size =
@@ -163,7 +145,7 @@ impl Mux {
 
     /// Fails a stream for lack of memory. One whose handler cannot have started may be retried.
     #[cold]
-    fn turn_away(&mut self, id: u32) {
+    pub(super) fn turn_away(&mut self, id: u32) {
         let Some(stream) = self.streams.get(&id) else { return };
         let not_run = !stream.received_any && !stream.label.method.kind.streams_requests();
         self.turn_down(id, Mux::out_of_memory(), not_run);
@@ -177,7 +159,7 @@ impl Mux {
 
     /// Notes that a whole message has joined a stream's inbox.
     #[inline]
-    fn delivered(&mut self, id: u32, size: usize, payload: usize, flags: Flags) {
+    pub(super) fn delivered(&mut self, id: u32, size: usize, payload: usize, flags: Flags) {
         let Some(stream) = self.streams.get_mut(&id) else { return };
         stream.received_any = true;
         stream.received_bytes += payload as u64;

@@ -270,6 +270,7 @@ impl Mux {
         let piece = size.div_ceil(size.div_ceil(MAX_FRAGMENT).max(1));
         self.out.frame(id, kind, flags, |out| parked.rest.move_to(out, piece));
         self.parked -= piece;
+        self.unparked = true;
         parked.fragments += 1;
         if parked.rest.len() == 0 {
             stream.parked = None;

@@ -99,6 +99,8 @@ pub(super) struct Admission {
     calls: usize,
     bytes: usize,
     max_calls: usize,
+    /// Whether too many replies were waiting at the last review.
+    hoarding: bool,
 }
 
 impl Admission {
@@ -114,6 +116,7 @@ impl Admission {
             calls: 0,
             bytes: 0,
             max_calls: 0,
+            hoarding: false,
         }
     }
 
@@ -123,9 +126,9 @@ impl Admission {
         let Shared { load, server, .. } = &*self.session.shared;
         self.max_calls = load.calls.left_of(server.settings.max_calls, self.calls);
         let Settings { max_buffered, max_message, .. } = server.settings;
-        // A client that does not read its replies must leave room for the others.
-        let most = (max_buffered / 2).max(max_message.saturating_mul(2));
-        mux.budget = load.bytes.left_of(max_buffered, self.bytes).min(most);
+        // However many clients do not read their replies, each leaves room for the others.
+        let left = load.bytes.left_of(max_buffered, self.bytes);
+        mux.budget = left.min((left / 2).max(max_message.saturating_mul(2)));
     }
 
     /// Why the server has no room for this call, if it has none.
@@ -137,7 +140,9 @@ impl Admission {
             true => shared.slow_lane.backlog(self.arrived),
             false => Backlog::default(),
         };
-        if mux.calls() >= self.max_calls || backlog.calls >= max_calls {
+        if mux.retired {
+            Some(Status::unavailable("the connection is past its age limit; make a new one"))
+        } else if mux.calls() >= self.max_calls || backlog.calls >= max_calls {
             Some(Status::resource_exhausted(format!(
                 "the server is at its limit of {max_calls} calls; raise it with `max_calls`"
             )))
@@ -259,6 +264,17 @@ impl Role for Admission {
         self.session.lane.push(&mut self.quick);
         if !self.slow.is_empty() {
             self.session.shared.slow_lane.push(&mut self.slow);
+        }
+    }
+
+    fn review(&mut self, mux: &mut Mux) -> Result<(), ConnectionError> {
+        let Settings { max_buffered, max_message, keepalive, .. } =
+            self.session.shared.server.settings;
+        let (held, moved) = (mux.unsent(), std::mem::take(&mut mux.unparked));
+        let hoarding = held > (max_buffered / 8).max(max_message);
+        match std::mem::replace(&mut self.hoarding, hoarding) && hoarding && !moved {
+            true => Err(ConnectionError::NotReading { bytes: held, period: keepalive }),
+            false => Ok(()),
         }
     }
 

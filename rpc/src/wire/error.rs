@@ -3,6 +3,8 @@
 use std::io;
 use std::time::Duration;
 
+use crate::error::Size;
+
 /// Why a connection failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -79,6 +81,14 @@ pub enum ConnectionError {
     /// The peer sent more than flow control allowed.
     #[error("the peer sent a message without credit for it")]
     NoCredit,
+    /// A client holds much of the server's buffer with replies, and takes none of them.
+    #[error("the peer left {} of replies unread for {period:?}", Size(*bytes))]
+    NotReading {
+        /// How much was waiting.
+        bytes: usize,
+        /// For how long at least.
+        period: Duration,
+    },
     /// The server has as many connections as it may.
     #[error("the server is at its limit of {0} connections; raise it with `max_connections`")]
     TooManyConnections(usize),

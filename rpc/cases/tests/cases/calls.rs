@@ -237,3 +237,30 @@ fn the_guide_shows_the_proto_that_its_rust_is_compiled_against() {
     let proto = include_str!("../../proto/shop.proto");
     assert!(include_str!("../../../../docs/services.md").contains(proto));
 }
+
+#[tokio::test]
+async fn trailers_wait_for_the_end_and_are_told_apart() {
+    let (_test, release) = (begin(), Count::new());
+    let add = || {
+        spanwire::call().reply_trailer("last", "2");
+        spanwire::call().reply_metadata("first", "1");
+    };
+    let client = local(lab().on_one(move |request| async move { Ok((add(), request).1) }).on_both(
+        move |_| async move {
+            add();
+            Ok(Streaming::produce(move |_| async move {
+                release.reaches(1).await;
+                Ok(())
+            }))
+        },
+    ));
+    let (_, metadata) = client.one(note(0)).with_metadata().await.unwrap();
+    assert_eq!((metadata.get("first"), metadata.get("last")), (Some("1"), Some("2")));
+    assert_eq!(format!("{:?}", metadata.trailers()), r#"["last"]"#);
+    let (mut replies, early) = client.both(stream::empty()).with_metadata().await.unwrap();
+    assert_eq!(early.get("last"), None);
+    release.add();
+    assert_eq!(replies.recv().await, Ok(None));
+    assert_eq!(format!("{:?}", replies.metadata()), r#"["first", "last"]"#);
+    assert_eq!(replies.metadata().trailers(), metadata.trailers());
+}

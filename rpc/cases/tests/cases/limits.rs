@@ -197,6 +197,9 @@ async fn a_bad_address_or_setting_is_named() {
     for (channel, problem) in [
         (builder("http://localhost:1"), "bad address \"http://localhost:1\": leave out"),
         (builder("localhost:1,localhost"), "bad address \"localhost\": expected a host and"),
+        (builder("a:1, grpc://b:2"), "a channel's servers share one scheme"),
+        #[cfg(not(feature = "grpc"))]
+        (builder("grpc://localhost:1"), "gRPC needs spanwire's `grpc` feature"),
         (builder(" , "), "bad address \",\""),
         (channel().max_attempts(0), "bad `max_attempts`"),
         (channel().max_calls(0), "bad `max_calls`"),
@@ -261,4 +264,54 @@ async fn a_client_that_reads_no_replies_leaves_room_for_others() {
     }
     while raw.frame().await.stream != 12 {}
     assert!(served.client().one(note(0)).await == Ok(sized(900 * KIB)));
+}
+
+/// Moves the clock on, and lets it run again so that sockets can be waited for.
+async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+    sleep(MS * 2).await;
+}
+
+#[tokio::test]
+async fn a_client_that_takes_no_replies_for_a_keepalive_period_is_closed() {
+    let _test = begin();
+    let handlers = lab().on_one(async |request| Ok(sized(request.n as usize)));
+    let server = server(handlers).max_message_size(MIB).max_buffered(8 * MIB).keepalive(SECOND * 5);
+    let (served, mut faults) = start_watched(server).await;
+    let mut raw = Raw::client(&served, Hello { connection_window: 1, ..hello() }).await;
+    for id in 1..=4 {
+        raw.send(call(id, note(900 * KIB as u64))).await;
+    }
+    raw.send(call(5, note(0))).await;
+    raw.bytes_before(5).await;
+    // It shows that it is alive, and grants no credit.
+    let fault = loop {
+        raw.send(frame(0, PING, 0, b"")).await;
+        sleep(MS * 20).await;
+        skip(SECOND * 5).await;
+        if let Ok(fault) = faults.try_recv() {
+            break fault;
+        }
+    };
+    assert_eq!(fault, "the peer left 2.7 MiB of replies unread for 5s");
+}
+
+#[tokio::test]
+async fn a_client_that_ignores_the_age_notice_is_refused_and_then_closed() {
+    let (_test, [entered, release]) = (begin(), Count::many());
+    let served = start(server(held(entered, release)).max_connection_age(SECOND * 8)).await;
+    let mut raw = Raw::client(&served, hello()).await;
+    raw.send(call(1, note(1))).await;
+    entered.reaches(1).await;
+    skip(SECOND * 11).await;
+    assert_eq!(raw.expect(0, GOAWAY).await.decode::<GoAway>().last_stream, None);
+    skip(SECOND * 11).await;
+    raw.send(call(2, note(2))).await;
+    let end: End = raw.expect(2, END).await.decode();
+    assert_eq!((end.code, end.not_run), (Code::Unavailable as u32, true));
+    release.add();
+    raw.expect(1, MESSAGE).await;
+    assert_eq!(raw.expect(0, GOAWAY).await.decode::<GoAway>().last_stream, Some(2));
 }

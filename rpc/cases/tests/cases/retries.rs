@@ -242,3 +242,20 @@ async fn a_straggler_past_the_percentile_is_hedged_on_another_server() {
     assert_eq!(attribute(second, keys::HEDGE), "true");
     assert_ne!(attribute(first, keys::PEER_PORT), attribute(second, keys::PEER_PORT));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_server_sets_the_pause_before_a_retry_or_forbids_it() {
+    let (_test, runs) = (begin(), Count::new());
+    let client = local(lab().on_one(move |request| async move {
+        runs.add();
+        spanwire::call().reply_trailer("grpc-retry-pushback-ms", request.text);
+        Err(Status::unavailable("busy"))
+    }));
+    for (asked, attempts, seconds) in
+        [("2000", 3, 4), ("-1", 1, 0), ("soon", 1, 0), ("99000", 1, 0)]
+    {
+        let (before, began) = (runs.get(), Instant::now());
+        assert_eq!(error(client.get(text(asked)).await), "UNAVAILABLE: busy");
+        assert_eq!((runs.get() - before, began.elapsed()), (attempts, SECOND * seconds), "{asked}");
+    }
+}

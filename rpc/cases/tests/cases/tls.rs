@@ -185,3 +185,25 @@ fn a_bad_certificate_or_key_is_named_at_the_start() {
         assert_has(&ServerTls::new(chain, key).unwrap_err().to_string(), problem);
     }
 }
+
+#[cfg(feature = "grpc")]
+#[tokio::test]
+async fn one_tls_port_serves_both_wires_and_grpcs_never_falls_back_to_plain_text() {
+    let (_test, ca) = (begin(), Authority::new("ca"));
+    let served = start(whoami().tls(ca.server("bank.test"))).await;
+    for scheme in ["", "grpcs://"] {
+        let channel = Channel::builder(&format!("{scheme}{}", served.address)).tls(ca.trusted());
+        let client: LabClient = channel.connect().unwrap();
+        assert_eq!(client.one(note(0)).await, Ok(text("true None")));
+    }
+    let plain: LabClient = connect(&format!("grpc://{}", served.address)).unwrap();
+    assert_has(
+        &error(plain.one(note(0)).await),
+        "it answers in TLS; start its address with `grpcs://`",
+    );
+    let unsecured = start(whoami()).await;
+    match connect::<LabClient>(&format!("grpcs://{}", unsecured.address)) {
+        Ok(client) => assert_has(&error(client.one(note(0)).await), "the peer does not speak TLS"),
+        Err(error) => assert_has(&error.to_string(), "the system's authorities"),
+    }
+}

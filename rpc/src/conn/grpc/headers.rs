@@ -87,13 +87,15 @@ pub(super) fn read(
     if is_reserved(name) || !Metadata::is_key(name) {
         return Ok(());
     }
+    // One past the most that fit, so that the check of the size fails.
+    let room = (Metadata::MAX_ENTRIES + 1).saturating_sub(pairs.len());
     let mut push = |value| pairs.push(Pair { key: name.into(), value, trailer });
     if !name.ends_with("-bin") {
         push(value.as_bytes().into());
         return Ok(());
     }
     // A proxy may have joined several values.
-    for part in value.as_bytes().split(|&byte| byte == b',') {
+    for part in value.as_bytes().split(|&byte| byte == b',').take(room) {
         let bad = || Status::internal(format!("the value of the metadata {name:?} is not base64"));
         push(decode_binary(part).ok_or_else(bad)?);
     }

@@ -10,8 +10,8 @@ use h2::RecvStream;
 
 use super::orders::PREFIX;
 use crate::Status;
-use crate::conn::Mux;
-use crate::wire::Flags;
+use crate::conn::{Mux, Stream};
+use crate::wire::{Flags, MAX_BATCHED};
 
 pub(super) struct Inflow {
     pub(super) body: RecvStream,
@@ -62,6 +62,39 @@ impl Inflow {
     }
 }
 
+/// Messages that spend no credit here, since their flow control is HTTP/2's.
+impl Mux {
+    /// Takes a message. Unless it is `whole`, fragments follow.
+    fn take_in(&mut self, id: u32, size: usize, whole: Option<&[u8]>, flags: Flags) {
+        self.screen(id, size);
+        let Some(stream) = self.hold(id, size) else { return };
+        let Some(message) = whole else { return stream.expect(size, flags) };
+        stream.inbox.push(message, flags.has(Flags::COMPRESSED));
+        if flags.has(Flags::COMPRESSED) {
+            self.reserve_inflation(id, message);
+        }
+        self.delivered(id, size, size, flags);
+    }
+
+    /// Takes messages that are `size` bytes together.
+    fn take_in_many(&mut self, id: u32, size: usize, messages: Small<'_>) {
+        if self.buffered() + size > self.budget {
+            self.turn_away(id);
+        }
+        let Some(stream) = self.hold(id, size) else { return };
+        messages.for_each(|message| stream.inbox.push(message, false));
+        self.delivered(id, size, size, Flags::NONE);
+    }
+
+    /// Counts bytes against a stream, unless it is over.
+    fn hold(&mut self, id: u32, size: usize) -> Option<&mut Stream> {
+        let stream = self.streams.get_mut(&id).filter(|stream| !stream.is_over(self.side))?;
+        stream.held += size;
+        self.held += size;
+        Some(stream)
+    }
+}
+
 #[derive(Default)]
 struct Splitter {
     gzip: bool,
@@ -84,6 +117,16 @@ impl Splitter {
                     mux.end_fragment(id, buffer);
                 }
                 continue;
+            }
+            if self.have == 0 {
+                let run = Small { rest: bytes, limit: MAX_BATCHED.min(mux.max_message) };
+                let (count, size) =
+                    run.clone().fold((0, 0), |sum, one| (sum.0 + 1, sum.1 + one.len()));
+                if count > 1 {
+                    mux.take_in_many(id, size, run);
+                    bytes = &bytes[count * PREFIX + size..];
+                    continue;
+                }
             }
             (piece, bytes) = bytes.split_at((PREFIX - self.have).min(bytes.len()));
             self.prefix[self.have..][..piece.len()].copy_from_slice(piece);
@@ -108,5 +151,27 @@ impl Splitter {
             }
         }
         Ok(())
+    }
+}
+
+/// The small, whole, uncompressed messages that some bytes start with.
+#[derive(Clone)]
+struct Small<'a> {
+    rest: &'a [u8],
+    limit: usize,
+}
+
+impl<'a> Iterator for Small<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let (&[0, length @ ..], rest) = self.rest.split_first_chunk::<PREFIX>()? else {
+            return None;
+        };
+        let size = Some(u32::from_be_bytes(length) as usize).filter(|&size| size <= self.limit)?;
+        let message;
+        (message, self.rest) = rest.split_at_checked(size)?;
+        Some(message)
     }
 }

@@ -130,7 +130,7 @@ impl Bridge {
         self.pipe.begin_read(cx);
         let open = self.drive();
         let heard = self.pipe.end_read();
-        if heard || open.is_err() {
+        if heard || open.is_err() || self.has_arrivals() {
             // Replies that came whole count, even if the connection's end is right behind them.
             conn.quietly(|mux| {
                 match &mut self.end {
@@ -153,6 +153,11 @@ impl Bridge {
         }
     }
 
+    /// `h2` keeps frames unread while it cannot write, so calls can arrive with no new bytes.
+    fn has_arrivals(&self) -> bool {
+        matches!(&self.end, End::Server(serving) if serving.has_arrivals())
+    }
+
     /// Tells the mux what has happened to its streams.
     fn settle(&mut self, mux: &mut Mux) -> Result<(), ConnectionError> {
         self.news.take_ready(&mut self.ready);
@@ -163,6 +168,7 @@ impl Bridge {
             }
         }
         let unsent = self.news.take_receipts(|id, credit| mux.grant(id, credit));
+        mux.unparked |= self.news.take_sent_large();
         mux.parked = mux.parked + unsent - std::mem::replace(&mut self.counted, unsent);
         match &mut self.end {
             End::Server(serving) => serving.check_resets(),
@@ -195,6 +201,9 @@ impl Bridge {
         loop {
             if self.news.take_work() | self.pipe.take_refused() {
                 self.drive()?;
+                if self.has_arrivals() {
+                    cx.waker().wake_by_ref();
+                }
             }
             if !ready!(self.pipe.poll_send())? {
                 return Poll::Ready(Ok(()));
@@ -245,7 +254,10 @@ impl Bridge {
         result: &Result<(), ConnectionError>,
     ) -> impl Future<Output = ()> + use<> {
         let listening = !matches!(result, Err(ConnectionError::Io(_) | ConnectionError::Silent(_)));
-        let calm = matches!(result, Err(ConnectionError::TooManyResets(_)));
+        let calm = matches!(
+            result,
+            Err(ConnectionError::TooManyResets(_) | ConnectionError::NotReading { .. })
+        );
         self.orders.load(mux);
         async move {
             if !listening {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
 use crate::sync::lock;
+use crate::wire::MAX_INLINE;
 
 #[derive(Clone, Default)]
 pub(super) struct News(Arc<Shared>);
@@ -13,6 +14,8 @@ pub(super) struct News(Arc<Shared>);
 struct Shared {
     /// Whether the connection has frames to write.
     work: AtomicBool,
+    /// Whether part of a large message, or of a stream, has been written.
+    sent_large: AtomicBool,
     lists: Mutex<Lists>,
 }
 
@@ -47,6 +50,15 @@ pub(super) struct Receipt {
     credit: u32,
 }
 
+impl Receipt {
+    /// Notes that part of the message has been written.
+    pub(super) fn progress(&self) {
+        if self.credit > 0 || self.size > MAX_INLINE {
+            self.news.0.sent_large.store(true, Relaxed);
+        }
+    }
+}
+
 impl Drop for Receipt {
     fn drop(&mut self) {
         let mut lists = self.news.lists();
@@ -77,6 +89,10 @@ impl News {
 
     pub(super) fn take_work(&self) -> bool {
         self.0.work.swap(false, Relaxed)
+    }
+
+    pub(super) fn take_sent_large(&self) -> bool {
+        self.0.sent_large.swap(false, Relaxed)
     }
 
     /// Moves the streams that were woken to the empty `ready`.

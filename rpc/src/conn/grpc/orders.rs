@@ -158,18 +158,18 @@ fn send(front: Vec<u8>, rest: Pieces, id: u32, size: usize, flags: Flags, news: 
     let credit = if last || flags.has(Flags::FREE) { 0 } else { cost(size) as u32 };
     let bytes = Bytes::from(front).chain(rest);
     let receipt = news.receipt(id, bytes.remaining(), credit);
-    Order::Send { payload: Payload { bytes, _receipt: Some(receipt) }, last }
+    Order::Send { payload: Payload { bytes, receipt: Some(receipt) }, last }
 }
 
 /// Messages with their prefixes, which `h2` holds until it has written them.
 pub(super) struct Payload {
     bytes: Chain<Bytes, Pieces>,
-    _receipt: Option<Receipt>,
+    receipt: Option<Receipt>,
 }
 
 impl Payload {
     pub(super) fn empty() -> Self {
-        Payload { bytes: Bytes::new().chain(Pieces::default()), _receipt: None }
+        Payload { bytes: Bytes::new().chain(Pieces::default()), receipt: None }
     }
 }
 
@@ -188,5 +188,6 @@ impl Buf for Payload {
 
     fn advance(&mut self, count: usize) {
         self.bytes.advance(count);
+        self.receipt.iter().for_each(Receipt::progress);
     }
 }

@@ -33,6 +33,8 @@ struct State {
     /// How much more may be read in this turn.
     turn: usize,
     heard: bool,
+    /// How many more reads go straight to `h2`. One large frame is likely followed by another.
+    direct: u8,
     /// The first bytes from the socket, to tell what a peer that is not HTTP/2 speaks.
     first: Vec<u8>,
 
@@ -55,6 +57,7 @@ impl Pipe {
             ahead: (!taken.is_empty()).then(|| (Buffer(taken.into()), 0)),
             turn: 0,
             heard: false,
+            direct: 0,
             first: Vec::new(),
             gathered: Vec::new(),
             written: 0,
@@ -140,11 +143,13 @@ impl State {
             return Poll::Pending;
         }
         let cx = &mut Context::from_waker(&self.task);
-        if self.ahead.is_none() && into.remaining() >= DIRECT {
+        if self.ahead.is_none() && (into.remaining() >= DIRECT || self.direct > 0) {
             let before = into.remaining();
             ready!(Pin::new(&mut self.io).poll_read(cx, into))?;
+            let count = before - into.remaining();
             self.heard = true;
-            self.turn = self.turn.saturating_sub((before - into.remaining()) / FRAGMENT_DISCOUNT);
+            self.direct = if count >= DIRECT { 2 } else { self.direct.saturating_sub(1) };
+            self.turn = self.turn.saturating_sub(count / FRAGMENT_DISCOUNT);
             return Poll::Ready(Ok(()));
         }
         let (buffer, from) = match self.ahead.take() {
@@ -166,16 +171,27 @@ impl State {
 
     fn poll_write(&mut self, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
         let size = parts.iter().map(|part| part.len()).sum();
-        if size >= DIRECT || self.gathered.len() >= MAX_GATHERED {
-            ready!(self.poll_gathered())?;
-        }
         if size < DIRECT {
+            if self.gathered.len() >= MAX_GATHERED {
+                ready!(self.poll_gathered())?;
+            }
             parts.iter().for_each(|part| self.gathered.extend_from_slice(part));
             return Poll::Ready(Ok(size));
         }
-        let cx = &mut Context::from_waker(&self.task);
-        let result = Pin::new(&mut self.io).poll_write_vectored(cx, parts);
-        self.wrote(result)
+        // What was gathered shares the system call.
+        loop {
+            let before = &self.gathered[self.written..];
+            let (all, waiting) = ([&[IoSlice::new(before)], parts].concat(), before.len());
+            let cx = &mut Context::from_waker(&self.task);
+            let result = Pin::new(&mut self.io).poll_write_vectored(cx, &all);
+            let count = ready!(self.wrote(result))?;
+            self.written += count.min(waiting);
+            if count > waiting {
+                self.gathered.clear();
+                self.written = 0;
+                return Poll::Ready(Ok(count - waiting));
+            }
+        }
     }
 
     fn wrote(&mut self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {

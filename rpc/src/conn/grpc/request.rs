@@ -100,6 +100,7 @@ pub(super) struct Request {
     trace: w3c::Incoming,
     metadata: Metadata,
     key: Key,
+    /// That of the trace's headers.
     size: usize,
 }
 
@@ -138,7 +139,7 @@ impl Request {
 
     fn field(&mut self, name: &str, value: &HeaderValue) -> Result<(), (StatusCode, Status)> {
         let (bytes, malformed) = (value.as_bytes(), |status| (StatusCode::BAD_REQUEST, status));
-        self.size += bytes.len();
+        self.size += if w3c::HEADERS.contains(&name) { bytes.len() } else { 0 };
         match name {
             "grpc-timeout" => {
                 self.timeout = Some(read_timeout(bytes).ok_or_else(|| {
@@ -185,7 +186,7 @@ impl Opening for Request {
     }
 
     fn size(&self) -> usize {
-        self.size
+        self.size + self.metadata.size()
     }
 
     fn unpack(

@@ -22,16 +22,17 @@ use crate::conn::{Conn, Mux, Opening, Role, Settings, Side};
 use crate::wire::{End, Pair};
 use crate::{ConnectionError, Status};
 
-/// Room for metadata in base64 and baggage with escapes, each at its limit.
-const MAX_HEADERS: u32 = 64 * 1024;
+/// Room for metadata in base64 and baggage, each at its limit.
+const MAX_HEADERS: u32 = 32 * 1024;
 /// How many calls a client may both start and reset within a second.
 const MAX_RAPID_RESETS: usize = 20_000;
 
 pub(super) struct Serving {
     pub(super) h2: Connection<Pipe, Payload>,
     calls: HashMap<u32, Call>,
-    /// Requests that the mux has not seen yet.
-    arrived: Vec<(Request, RecvStream, SendResponse<Payload>)>,
+    /// Requests that the mux has not seen yet. They are read one at a time, since a few bytes of
+    /// HPACK can stand for much metadata.
+    arrived: Vec<(http::Request<RecvStream>, SendResponse<Payload>)>,
     resets: Resets,
     compress: bool,
 }
@@ -100,17 +101,16 @@ impl Serving {
 
     pub(super) fn drive(&mut self, cx: &mut Context<'_>) -> Result<(), ConnectionError> {
         while let Poll::Ready(next) = self.h2.poll_accept(cx) {
-            let (request, mut respond) = match next {
-                Some(Ok(stream)) => stream,
+            match next {
+                Some(Ok(stream)) => self.arrived.push(stream),
                 end => return Err(ended(end.transpose().map(drop))),
-            };
-            let (parts, body) = request.into_parts();
-            match Request::read(parts) {
-                Ok(request) => self.arrived.push((request, body, respond)),
-                Err((http, status)) => _ = respond.send_response(refusal(http, &status), true),
             }
         }
         Ok(())
+    }
+
+    pub(super) fn has_arrivals(&self) -> bool {
+        !self.arrived.is_empty()
     }
 
     /// Offers the calls that have arrived to the server.
@@ -128,7 +128,15 @@ impl Serving {
             return Ok(());
         }
         let now = Instant::now();
-        for (request, body, respond) in self.arrived.drain(..) {
+        for (request, mut respond) in self.arrived.drain(..) {
+            let (parts, body) = request.into_parts();
+            let request = match Request::read(parts) {
+                Ok(request) => request,
+                Err((http, status)) => {
+                    let _ = respond.send_response(refusal(http, &status), true);
+                    continue;
+                }
+            };
             let (id, caller) = (respond.stream_id().as_u32(), request.caller);
             let mut call = Call {
                 waker: news.stream_waker(id),

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::support::*;
 
-const MODULES: [&str; 14] = [
+const MODULES: [&str; 15] = [
     "balancing::",
     "calls::",
     "compression::each_end",
@@ -19,12 +19,15 @@ const MODULES: [&str; 14] = [
     "shutdown::",
     "streams::",
     "stress::",
+    "tls::",
 ];
 
-const NATIVE_ONLY: [&str; 6] = [
+const NATIVE_ONLY: [&str; 8] = [
     // These script a native peer.
     "a_client_holds_only_so_much_for_a_server_that_gives_no_credit",
     "calls_that_would_spend_half_their_time_in_the_queue_are_refused_as_not_run",
+    "a_client_that_ignores_the_age_notice_is_refused_and_then_closed",
+    "a_client_that_takes_no_replies_for_a_keepalive_period_is_closed",
     // These count on native credit. `grpc::calls` has their counterpart.
     "a_producer_stalls_within_a_window_while_other_calls_go_on",
     "stalled_streams_together_stay_within_the_connections_buffer",
@@ -37,7 +40,7 @@ const NATIVE_ONLY: [&str; 6] = [
 #[test]
 fn calls_behave_over_grpc_as_on_the_native_wire() {
     let mut tests = Command::new(std::env::current_exe().unwrap());
-    tests.env(WIRE_VARIABLE, "grpc").args(MODULES).arg("tls::").args(["--skip", "grpc::"]);
+    tests.env(WIRE_VARIABLE, "grpc").args(MODULES).args(["--skip", "grpc::"]);
     let run = tests.args(NATIVE_ONLY.iter().flat_map(|test| ["--skip", test])).output().unwrap();
     let (out, errors) =
         (String::from_utf8_lossy(&run.stdout), String::from_utf8_lossy(&run.stderr));

@@ -1,0 +1,138 @@
+//! What differs when both ends are spanwire and the wire is gRPC.
+
+use spanwire::builtin::reflection::ServerReflectionRequest;
+use spanwire::builtin::reflection::server_reflection_request::MessageRequest;
+use spanwire::trace::w3c;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
+
+use crate::support::*;
+
+fn by_grpc(server: Server) -> LabClient {
+    server.local().unwrap().grpc().connect().unwrap()
+}
+
+#[tokio::test]
+async fn a_trace_with_its_weight_baggage_and_other_vendors_state_crosses_both_wires() {
+    let test = begin();
+    let back = serve(lab().on_one(async |_| {
+        let context = Context::current();
+        let (weight, user) = (context.header().unwrap().weight, context.baggage("user").unwrap());
+        assert!(spanwire::call().metadata().is_empty());
+        Ok(text(format!("{} {weight} {user}", context.trace_state())))
+    }))
+    .await;
+    let middle =
+        serve(relay(spanwire::connect(&format!("grpc://{}", back.address)).unwrap())).await;
+    let front = serve(relay(spanwire::connect(&middle.address).unwrap())).await;
+    let client: LabClient = spanwire::connect(&format!("GRPC://{}", front.address)).unwrap();
+    let caller = w3c::extract([
+        ("traceparent", "00-4bf92f3577b34da6a3ff929d0e0e4736-00f067aa0ba902b7-01"),
+        ("tracestate", "ot=th:c,rojo=00f067aa0ba902b7,congo=t61rcWkgMzE"),
+        ("baggage", "user=Zo%C3%AB%2C%20J"),
+    ]);
+    let seen = caller.scope(async { client.one(note(0)).await }).await.unwrap().text;
+    assert_has(&seen, "rojo=00f067aa0ba902b7,congo=t61rcWkgMzE");
+    assert_has(&seen, " 4 Zoë, J");
+    let spans = trace::Trace::new(test.spans().await);
+    let wires = spans.walk().map(|(depth, span)| (depth, attribute(span, keys::RPC_SYSTEM)));
+    let expected = ["grpc", "grpc", "spanwire", "spanwire", "grpc", "grpc"].map(String::from);
+    assert_eq!(Vec::from_iter(wires), Vec::from_iter(expected.into_iter().enumerate()));
+}
+
+#[tokio::test]
+async fn metadata_that_http_cannot_carry_fails_its_call_and_is_named() {
+    let _test = begin();
+    let client = by_grpc(server(lab().on_one(async |request| {
+        spanwire::call().reply_metadata(&request.text, request.data);
+        Ok(note(0))
+    })));
+    for (key, value, problem) in [
+        ("grpc-status", "0", "its key is reserved"),
+        ("Connection", "close", "its key is reserved"),
+        ("spanwire-not-run", "1", "its key is reserved"),
+        ("a", "1\r\nb: 2", "its value is not printable ASCII; use a key that ends in `-bin`"),
+    ] {
+        let problem =
+            format!("metadata {:?} cannot be sent over gRPC: {problem}", key.to_lowercase());
+        let request = client.one(text("a")).metadata(key, value);
+        assert_has(&error(request.await), &format!("INVALID_ARGUMENT: {problem}"));
+        let reply = client.one(Note { data: value.into(), ..text(key) });
+        assert_has(&error(reply.await), &format!("INTERNAL: the reply's {problem}"));
+    }
+}
+
+#[tokio::test]
+async fn a_key_and_a_redirect_cross_grpc() {
+    let _test = begin();
+    let owner =
+        serve(lab().on_one(async |_| Ok(note(spanwire::call().key_hash().unwrap_or(1))))).await;
+    let to = owner.address.parse().unwrap();
+    let stranger =
+        server(lab()).middleware(move |_, _| async move { Err(Status::redirect(to, 3)) });
+    let stranger = start(stranger).await;
+    let client: LabClient =
+        spanwire::connect(&format!("grpc://{}, {}", stranger.address, owner.address)).unwrap();
+    client.one(note(0)).wait_for_ready().await.unwrap();
+    for key in 0..20 {
+        assert_eq!(client.one(note(0)).key(key).await, Ok(note(spanwire::routing::key_hash(key))));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_producer_stalls_within_its_windows_while_other_calls_go_on() {
+    let (_test, [made, sent]) = (begin(), Count::many());
+    let handlers = lab()
+        .on_down(move |item| async move { Ok(Streaming::new(endless(item, made).map(Ok))) })
+        .on_up(async |_requests| pending().await);
+    let client = by_grpc(server(handlers));
+    let mut replies = client.down(sized(KIB)).await.unwrap();
+    tokio::spawn(client.up(endless(sized(KIB), sent)));
+    sleep(SECOND).await;
+    // The receiver's window of 512 KiB, and the sender's 128 KiB with three batches around it.
+    assert!((512..=750).contains(&made.get()), "{}", made.get());
+    // A handler starts with up to a window in hand.
+    assert!((512..=1260).contains(&sent.get()), "{}", sent.get());
+    assert!(client.one(sized(MIB)).await == Ok(sized(MIB)));
+    assert_eq!(replies.by_ref().take(2000).count().await, 2000);
+    sleep(SECOND).await;
+    assert!((2256..=3800).contains(&made.get()), "{}", made.get());
+}
+
+#[tokio::test]
+async fn an_acceptor_serves_both_wires_after_a_peek_and_drains() {
+    let (_test, [entered, release]) = (begin(), Count::many());
+    let acceptor = server(held(entered, release)).acceptor().unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut calls = Vec::new();
+    for scheme in ["", "grpc://"] {
+        let address = format!("{scheme}{}", listener.local_addr().unwrap());
+        calls.push(tokio::spawn(spanwire::connect::<LabClient>(&address).unwrap().one(sized(MIB))));
+        let ((mut socket, peer), mut taken) = (listener.accept().await.unwrap(), [0; 4]);
+        socket.read_exact(&mut taken).await.unwrap();
+        acceptor.accept(socket, &taken, peer);
+    }
+    entered.reaches(2).await;
+    let mut stopped = std::pin::pin!(acceptor.shutdown());
+    assert!(tokio::time::timeout(MS * 20, &mut stopped).await.is_err());
+    release.add();
+    stopped.await;
+    for call in calls {
+        assert!(call.await.unwrap() == Ok(sized(MIB)));
+    }
+}
+
+#[tokio::test]
+async fn reflection_also_answers_to_its_earlier_name() {
+    let _test = begin();
+    let ask = async |server: Server| {
+        let channel: Channel = server.local().unwrap().grpc().connect().unwrap();
+        let message_request = Some(MessageRequest::ListServices(String::new()));
+        let request = ServerReflectionRequest { host: String::new(), message_request };
+        let mut answers =
+            spanwire::builtin::reflect_v1alpha(&channel, stream::iter([request])).await?;
+        answers.recv().await.map(|answer| format!("{answer:?}"))
+    };
+    assert_has(&ask(server(lab())).await.unwrap(), "lab.Lab");
+    assert_eq!(code(ask(server(lab()).without_reflection()).await), Code::Unimplemented);
+}
