@@ -24,6 +24,7 @@ use crate::routing::Redirect;
 use crate::wire::{Extras, Pair};
 
 const MAX_REDIRECTS: u32 = 8;
+const MAX_MISSES: u32 = 8;
 
 /// What a call sends. It owns this, so that every attempt can send it again.
 pub(super) enum Body {
@@ -107,10 +108,18 @@ async fn retry(attempt: &mut Attempt<'_>, exchange: &mut Exchange, failure: &Fai
     if let Fate::Refused { redirect: Some(redirect) } = &failure.fate {
         return follow(attempt, exchange, **redirect).await;
     }
+    // Connections retire as a matter of course, so this is no failure, and spends no attempt.
+    if failure.fate == Fate::Missed && attempt.wish.misses < MAX_MISSES {
+        exchange.annotate(format_args!("sent again: the connection was closing"));
+        exchange.end(Some(&Status::cancelled("")), false);
+        attempt.advance(false);
+        attempt.wish.misses += 1;
+        return true;
+    }
     let case = retry::Case {
         failure,
         idempotent: call.idempotent,
-        attempts: attempt.number - attempt.wish.redirects,
+        attempts: attempt.number - attempt.wish.redirects - attempt.wish.misses,
         max_attempts: shared.max_attempts,
         other_servers: shared.pool.has_other_than(failed.as_ref()),
         time_left: attempt.deadline().map(|deadline| deadline.saturating_duration_since(now)),

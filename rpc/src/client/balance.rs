@@ -17,6 +17,8 @@ pub(super) struct Wish {
     /// The generation of that redirect, and how many the call has had.
     pub(super) generation: u64,
     pub(super) redirects: u32,
+    /// How many of the call's attempts have missed a connection that was closing.
+    pub(super) misses: u32,
 }
 
 /// A server to choose.

@@ -41,7 +41,7 @@ pub(super) enum Verdict {
 /// Whether the failure says more about one server than about the call.
 pub(super) fn is_transient(failure: &Failure) -> bool {
     match failure.fate {
-        Fate::Unsent | Fate::Refused { .. } | Fate::Lost => true,
+        Fate::Unsent | Fate::Missed | Fate::Refused { .. } | Fate::Lost => true,
         Fate::Answered => failure.status.code() == Code::Unavailable,
         Fate::Stopped => false,
     }

@@ -178,7 +178,7 @@ async fn a_bad_call_fails_alone() {
     let (_test, served) = (begin(), serve(lab()).await);
     let mut raw = Raw::client(&served, hello()).await;
     let with = |key: &str, size| {
-        let metadata = vec![Pair { key: key.into(), value: vec![0; size].into() }];
+        let metadata = vec![Pair { key: key.into(), value: vec![0; size].into(), trailer: false }];
         Open { extras: Extras { metadata, ..Extras::default() }.encode_to_vec(), ..Open::of("One") }
     };
     let (one, empty) = (|| Open::of("One"), (MESSAGE, FREE | LAST, &[][..]));

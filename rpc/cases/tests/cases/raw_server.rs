@@ -26,7 +26,9 @@ async fn a_requests_header_is_as_specified() {
     assert_eq!((request, call.await.unwrap()), (note(7), Ok(note(8))));
 
     let span = test.spans().await.remove(0);
-    let pair = |key: &str, value: &'static str| vec![Pair { key: key.into(), value: value.into() }];
+    let pair = |key: &str, value: &'static str| {
+        vec![Pair { key: key.into(), value: value.into(), trailer: false }]
+    };
     let (metadata, baggage) = (pair("a", "b"), pair("tier", "gold"));
     let extras =
         Extras { metadata, baggage, key_hash: Some(0xef46_db37_51d8_e999), ..Extras::default() };
@@ -94,7 +96,7 @@ async fn a_server_that_is_something_else_is_named() {
 async fn a_bad_reply_fails_its_call_alone() {
     let (_test, server) = (begin(), RawServer::new());
     let client = server.client();
-    let pairs = vec![Pair { key: "a".into(), value: vec![0; 9 * KIB].into() }];
+    let pairs = vec![Pair { key: "a".into(), value: vec![0; 9 * KIB].into(), trailer: false }];
     let metadata = fields(6, METADATA, Pairs { pairs });
     let unknown = End { code: 99, message: "new".into(), ..End::default() };
     let cases = [

@@ -63,7 +63,8 @@ async fn one_call(client: &LabClient, rng: &mut SmallRng, pool: &Note) {
         0 => {
             // A server may also see that the call would not start in time.
             let allowed = [Code::Ok, Code::DeadlineExceeded, Code::ResourceExhausted];
-            assert!(allowed.contains(&code(call.await)));
+            let result = call.await;
+            assert!(allowed.contains(&code(result.clone())), "{result:?}");
         }
         1 => tokio::time::timeout(limit, call).await.unwrap_or(Ok(())).unwrap(),
         _ => call.await.unwrap(),

@@ -118,13 +118,22 @@ impl Calling {
     /// After a read, learns whether the server has said `GOAWAY`, or changed its limit.
     pub(super) fn notice_departure(&mut self, mux: &mut Mux) {
         let cx = &mut Context::from_waker(Waker::noop());
-        if let Some(Poll::Ready(Err(_))) = self.sender.as_mut().map(|sender| sender.poll_ready(cx))
-        {
-            mux.draining = true;
-            // Those that wait get their turn, and with it the news that they were never sent.
-            self.limit = usize::MAX;
-        } else {
+        let Some(Poll::Ready(Err(error))) =
+            self.sender.as_mut().map(|sender| sender.poll_ready(cx))
+        else {
             self.limit = self.h2.max_concurrent_send_streams();
+            return;
+        };
+        mux.draining = true;
+        // Any that still wait get their turn, and with it the news that they were never sent.
+        self.limit = usize::MAX;
+        if error.is_go_away()
+            && let Some(failure) = cut_off(&error, &self.origin)
+        {
+            while let Some((id, _)) = mux.requests.pop_front() {
+                self.held.remove(&id);
+                mux.fail(id, failure.clone());
+            }
         }
     }
 
@@ -358,7 +367,7 @@ fn cut_off(error: &h2::Error, origin: &str) -> Option<Failure> {
     let (code, fate) = match error.reason()? {
         // Only streams above a `GOAWAY`'s last get its error.
         _ if error.is_go_away() => {
-            error.is_remote().then_some((Code::Unavailable, Fate::Unsent))?
+            error.is_remote().then_some((Code::Unavailable, Fate::Missed))?
         }
         Reason::REFUSED_STREAM => (Code::Unavailable, Fate::Refused { redirect: None }),
         reason => (status::of_reset(reason), Fate::Answered),

@@ -119,7 +119,8 @@ async fn a_refused_stream_is_sent_again_though_it_is_not_idempotent() {
 async fn a_call_above_a_goaways_last_stream_is_sent_again_and_one_below_is_not() {
     for (last, expected) in [(0, Code::Ok), (1, Code::Unavailable)] {
         let (_test, listener) = (begin(), Listener::new().await);
-        let call = tokio::spawn(listener.channel().connect::<LabClient>().unwrap().one(note(0)));
+        let client: LabClient = listener.channel().max_attempts(1).connect().unwrap();
+        let call = tokio::spawn(client.one(note(0)));
         let (mut socket, mut heard) = (listener.socket().await, Vec::new());
         socket.write_all(&[0, 0, 0, 4, 0, 0, 0, 0, 0]).await.unwrap();
         // The request's DATA frame: five bytes, END_STREAM, stream 1.
