@@ -37,10 +37,6 @@ pub(crate) enum Fate {
     /// It never reached the server.
     Unsent,
     /// It missed a connection that the server was closing in good order.
-    #[cfg_attr(
-        not(feature = "grpc"),
-        expect(dead_code, reason = "a native server still serves it")
-    )]
     Missed,
     /// The server did not run it, and may have named another that will.
     Refused { redirect: Option<Box<Redirect>> },

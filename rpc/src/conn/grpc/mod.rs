@@ -104,7 +104,7 @@ pub(crate) struct Bridge {
     pings: Option<PingPong>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the bridge is boxed, and the two are near in size")]
+#[allow(clippy::large_enum_variant, reason = "the bridge is boxed, and the two are near in size")]
 enum End {
     Server(Serving),
     Client(Calling),
