@@ -2,22 +2,12 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-use futures_util::{TryStreamExt, stream};
+use anyhow::{Context, bail};
 use prost_reflect::{DescriptorPool, MethodDescriptor, ServiceDescriptor};
-use spanwire::builtin::reflection::server_reflection_request::MessageRequest as Question;
-use spanwire::builtin::reflection::server_reflection_response::MessageResponse as Answer;
-use spanwire::builtin::reflection::{ServerReflectionClient, ServerReflectionRequest};
-use spanwire::prost::encoding;
-use spanwire::{Code, Status};
 
+use super::reflect;
 use super::target::Target;
-use crate::output;
-
-/// Reflection is a stream, and so has no time limit unless it is given one.
-const REFLECTION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Each service has a pool of its own, since two of them may use one name for different files.
 pub(super) struct Catalog(Vec<ServiceDescriptor>);
@@ -40,19 +30,7 @@ impl Catalog {
     }
 
     pub(super) async fn fetch(target: &Target) -> anyhow::Result<Catalog> {
-        let client = target.channel()?.untraced().connect()?;
-        let answers = ask(target, &client, vec![Question::ListServices(String::new())]).await?;
-        let Some(Some(Answer::ListServicesResponse(list))) = answers.into_iter().next() else {
-            bail!("{} did not list its services; give them with --descriptors", target.address);
-        };
-        let names: Vec<_> = list.service.into_iter().map(|service| service.name).collect();
-        let questions = names.iter().cloned().map(Question::FileContainingSymbol).collect();
-        let answers = ask(target, &client, questions).await?;
-        let services = names.iter().zip(answers).filter_map(|(name, answer)| {
-            let skip = |cause: &_| output::report(format_args!("skipping {name}: {cause}"));
-            service(name, answer).inspect_err(skip).ok()
-        });
-        Ok(Catalog(services.collect()))
+        reflect::services(target).await.map(Catalog)
     }
 
     pub(super) fn methods(&self) -> impl Iterator<Item = MethodDescriptor> {
@@ -105,43 +83,4 @@ pub(super) fn wire_name(method: &MethodDescriptor) -> String {
 
 fn either(methods: &[MethodDescriptor]) -> String {
     methods.iter().map(wire_name).collect::<Vec<_>>().join(" or ")
-}
-
-async fn ask(
-    target: &Target,
-    client: &ServerReflectionClient,
-    questions: Vec<Question>,
-) -> anyhow::Result<Vec<Option<Answer>>> {
-    let requests = questions.into_iter().map(|question| ServerReflectionRequest {
-        host: String::new(),
-        message_request: Some(question),
-    });
-    let call = client.server_reflection_info(stream::iter(requests)).timeout(REFLECTION_TIMEOUT);
-    let answers = async {
-        target.prepare(call).await?.map_ok(|reply| reply.message_response).try_collect().await
-    };
-    answers.await.map_err(|status: Status| {
-        let address = &target.address;
-        let context = match status.code() {
-            Code::Unimplemented => {
-                format!(
-                    "{address} has reflection turned off, so give its protos with --descriptors"
-                )
-            }
-            _ => format!("cannot ask {address} for its methods"),
-        };
-        anyhow!(status).context(context)
-    })
-}
-
-fn service(name: &str, answer: Option<Answer>) -> anyhow::Result<ServiceDescriptor> {
-    let files = match answer {
-        Some(Answer::FileDescriptorResponse(files)) => files.file_descriptor_proto,
-        Some(Answer::ErrorResponse(error)) => bail!(error.error_message),
-        _ => bail!("the server did not send its definition"),
-    };
-    let mut set = Vec::new();
-    encoding::bytes::encode_repeated(1, &files, &mut set);
-    let service = DescriptorPool::decode(&*set)?.get_service_by_name(name);
-    service.context("the files that the server sent do not define it")
 }

@@ -5,6 +5,7 @@ mod describe;
 mod invoke;
 mod json;
 mod raw;
+mod reflect;
 mod target;
 
 use std::path::PathBuf;

@@ -8,7 +8,7 @@ use crate::tls::TlsOptions;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Target {
-    /// The server: HOST:PORT or unix:PATH
+    /// The server: HOST:PORT or unix:PATH, after grpc:// or grpcs:// if it speaks gRPC
     #[arg(value_name = "ADDR")]
     pub(super) address: String,
     /// Send this metadata. May be repeated

@@ -377,3 +377,60 @@ fn mutual_tls_needs_the_authority_the_name_and_a_certificate() {
         assert!(printed.ends_with("exit 78\n"), "{incomplete}: {printed}");
     }
 }
+
+#[test]
+fn a_grpc_address_is_listed_and_called_the_same_way() {
+    let mut server = Fixture::start();
+    let arguments = [&[][..], &["Double", r#"{"value": 4}"#], &["CountTo", r#"{"value": 2}"#]];
+    let native = arguments.map(|arguments| server.run(arguments));
+    assert!(native.iter().all(|output| output.ends_with("exit 0\n")), "{native:?}");
+    server.address.insert_str(0, "grpc://");
+    assert_eq!(arguments.map(|arguments| server.run(arguments)), native);
+    let over_grpc = |span: &&spanwire::trace::Span| {
+        span.attribute(keys::RPC_SYSTEM).and_then(|wire| wire.as_str()) == Some("grpc")
+    };
+    assert_eq!(server.spans().iter().filter(over_grpc).count(), 2);
+}
+
+#[test]
+fn a_server_with_only_the_earlier_reflection_that_sends_one_file_at_a_time_is_understood() {
+    use futures_util::TryStreamExt;
+    use spanwire::Streaming;
+    use spanwire::builtin::reflection::server_reflection_response::MessageResponse as Answer;
+    use spanwire::builtin::reflection::{ServerReflectionClient, ServerReflectionRequest};
+    use spanwire::codegen::{Kind, Method, Routes};
+
+    /// Asks another server, and drops the imports from its answers.
+    struct Stingy(ServerReflectionClient);
+
+    impl spanwire::Service for Stingy {
+        type Client = spanwire::Channel;
+
+        fn routes(self) -> Routes {
+            const NAME: &str = "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
+            static ASK: Method = Method::new(NAME, Kind::Bidirectional, false);
+            let ask = |me: std::sync::Arc<Self>, asks: Streaming<ServerReflectionRequest>| async move {
+                let asks = futures_util::stream::iter(asks.try_collect::<Vec<_>>().await?);
+                Ok(Streaming::new(me.0.server_reflection_info(asks).await?.map_ok(|mut reply| {
+                    if let Some(Answer::FileDescriptorResponse(files)) = &mut reply.message_response
+                    {
+                        files.file_descriptor_proto.truncate(1);
+                    }
+                    reply
+                })))
+            };
+            Routes::new("grpc.reflection.v1alpha.ServerReflection", &[]).route(
+                &ASK,
+                &self.into(),
+                ask,
+            )
+        }
+    }
+
+    let full = Fixture::start();
+    let stingy = Stingy(spanwire::connect(&full.address).unwrap());
+    let old = Fixture::with(|server| server.without_reflection().service(stingy));
+    let described = old.run(&["Echo", "--describe"]);
+    assert!(described.contains("google.protobuf."), "{described}");
+    assert_eq!(described, full.run(&["Echo", "--describe"]));
+}
