@@ -16,7 +16,7 @@ use crate::text::{count, duration};
 const MAX_ANNOTATIONS: usize = 8;
 
 /// What the framework records on every call. The row itself shows what matters of it.
-const ROUTINE_KEYS: [&str; 14] = [
+const ROUTINE_KEYS: [&str; 20] = [
     keys::RPC_SYSTEM,
     keys::RPC_METHOD,
     keys::RPC_STATUS,
@@ -31,6 +31,12 @@ const ROUTINE_KEYS: [&str; 14] = [
     keys::PEER_SERVICE,
     keys::PEER_IDENTITY,
     keys::ENCRYPTED,
+    "http.request.method",
+    "http.route",
+    "http.request.body.size",
+    "http.response.body.size",
+    "network.protocol.version",
+    "url.scheme",
 ];
 
 pub(super) struct Note {
