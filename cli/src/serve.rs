@@ -10,6 +10,7 @@
 //! # }
 //! ```
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,14 +18,17 @@ use std::time::Duration;
 use anyhow::Context;
 use spanwire::tls::{Pem, ServerTls};
 use spanwire_collector::agent::{Agent, Running};
-use spanwire_collector::server::{Listening, Server};
+use spanwire_collector::server::{Listening, Ports, Server, Token};
 use spanwire_collector::{Repository, StoreOptions};
 
 pub use crate::shards::link::AssignerLink;
 pub use crate::store::{ClickHouse, Data, Store};
-use crate::token;
+use crate::{output, token};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:4318";
+/// Where exporters send by default.
+const OTLP_HTTP_PORT: u16 = 4318;
+const OTLP_GRPC_PORT: u16 = 4317;
 
 /// What to serve, and where.
 #[derive(Debug, Clone, clap::Args)]
@@ -33,6 +37,9 @@ pub struct Options {
     /// Listen here. Any address but loopback needs a token
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
     pub listen: String,
+    /// Listen here too, for OTLP over gRPC [default: port 4317, if the first is 4318]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub grpc_listen: Option<String>,
     /// The repository and the span logs.
     #[command(flatten)]
     pub store: Store,
@@ -60,6 +67,7 @@ impl Default for Options {
     fn default() -> Self {
         Options {
             listen: DEFAULT_ADDRESS.into(),
+            grpc_listen: None,
             store: Store::default(),
             max_age: None,
             max_size: None,
@@ -74,12 +82,13 @@ impl Default for Options {
 /// A collector that has its port, and whose agent is at work.
 pub struct Serving {
     listening: Listening,
+    grpc: Option<SocketAddr>,
     agent: Option<Running>,
     repository: Arc<dyn Repository>,
     place: String,
 }
 
-/// Opens the repository, takes the port and starts the agent. Requests wait for [`Serving::until`].
+/// Takes the ports, opens the repository and starts the agent. Requests wait for [`Serving::until`].
 pub async fn start(options: &Options) -> anyhow::Result<Serving> {
     let token = token::read(options.token_file.as_deref())?;
     let tls = match (&options.cert, &options.key) {
@@ -87,6 +96,9 @@ pub async fn start(options: &Options) -> anyhow::Result<Serving> {
         (None, None) => None,
         _ => anyhow::bail!("HTTPS needs both a certificate and its key"),
     };
+    // First, so that a second server, started by mistake, does not change the retention.
+    let ports = bind(options, token).await?;
+    let grpc = ports.grpc_addr();
     let limits = StoreOptions { max_age: options.max_age, max_bytes: options.max_size };
     let Store { data, clickhouse, .. } = options.store.clone();
     let open = tokio::task::spawn_blocking(move || clickhouse.open_or(&data, limits, false));
@@ -94,18 +106,36 @@ pub async fn start(options: &Options) -> anyhow::Result<Serving> {
     let agent = options.store.agent(&repository)?;
 
     let mut server = options.shards.attach(Server::new(repository.clone()))?;
-    server = token.into_iter().fold(server, Server::token);
     server = tls.into_iter().fold(server, Server::tls);
     server = agent.iter().map(Agent::counters).fold(server, Server::agent_counters);
-    let listening = server.bind(&options.listen).await?;
+    let listening = server.listen(ports);
     let agent = agent.map(Agent::spawn).transpose().context("cannot start the agent")?;
-    Ok(Serving { listening, agent, repository, place })
+    Ok(Serving { listening, grpc, agent, repository, place })
+}
+
+async fn bind(options: &Options, token: Option<Token>) -> anyhow::Result<Ports> {
+    let mut ports = Ports::bind(&options.listen, token).await?;
+    let main = ports.local_addr();
+    if let Some(address) = &options.grpc_listen {
+        ports.bind_grpc(address).await?;
+    } else if main.port() == OTLP_HTTP_PORT {
+        let customary = SocketAddr::new(main.ip(), OTLP_GRPC_PORT).to_string();
+        if let Err(error) = ports.bind_grpc(&customary).await {
+            output::report(format_args!("{error}; send OTLP over gRPC to {main} in its place"));
+        }
+    }
+    Ok(ports)
 }
 
 impl Serving {
     /// Where it listens, such as `http://127.0.0.1:4318`.
     pub fn url(&self) -> String {
         self.listening.url()
+    }
+
+    /// Its second address, for OTLP over gRPC, if it has one.
+    pub fn grpc_addr(&self) -> Option<SocketAddr> {
+        self.grpc
     }
 
     /// Where it keeps traces: a folder, or ClickHouse's URLs.
@@ -115,7 +145,8 @@ impl Serving {
 
     /// Whether other machines can reach it, and nothing hides what they send.
     pub fn is_exposed(&self) -> bool {
-        !self.listening.local_addr().ip().is_loopback() && self.url().starts_with("http:")
+        let mut addresses = self.grpc.into_iter().chain([self.listening.local_addr()]);
+        addresses.any(|address| !address.ip().is_loopback()) && self.url().starts_with("http:")
     }
 
     /// What it serves, for a program that also reads traces itself.

@@ -24,6 +24,9 @@ async fn until_signal(options: &Options) -> anyhow::Result<()> {
     if let Some(logs) = options.store.log_dir()? {
         output::report(format_args!("following the span logs in {}", logs.display()));
     }
+    if let Some(address) = serving.grpc_addr() {
+        output::report(format_args!("taking OTLP over gRPC on {address} too"));
+    }
     if serving.is_exposed() {
         output::report("the token and the traces travel unencrypted; --cert and --key add TLS");
     }

@@ -1,14 +1,16 @@
-"""Exports one trace as the environment says, and prints its ID."""
+"""Exports one trace as the environment says, over `http` or `grpc`, and prints its ID."""
 
+import sys
 from contextlib import suppress
+from importlib import import_module
 
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Link, SpanKind
 
+exporters = import_module(f"opentelemetry.exporter.otlp.proto.{sys.argv[1]}.trace_exporter")
 provider = TracerProvider()
-provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+provider.add_span_processor(BatchSpanProcessor(exporters.OTLPSpanExporter()))
 tracer = provider.get_tracer("checkout")
 
 attributes = {"order": 2**63 - 1, "items": ["tea", "café"], "total": 4.5}

@@ -7,6 +7,7 @@ mod call_server;
 #[cfg(target_os = "linux")]
 mod clickhouse;
 mod files;
+mod fleet;
 mod host;
 mod serve;
 mod shards;

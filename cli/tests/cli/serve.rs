@@ -1,12 +1,14 @@
 //! `spanwire serve`, and the commands that ask it.
 
+use std::fs::File;
 use std::io::Write;
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use spanwire_trace::Span;
 
 use crate::files::host_with_traces;
-use crate::host::{Host, Outcome};
+use crate::host::{Host, Outcome, Process};
 
 #[test]
 fn a_server_answers_as_its_folder_does() {
@@ -88,6 +90,7 @@ fn a_server_that_cannot_start_says_why() {
     for (arguments, code, message) in [
         (["--listen", "0.0.0.0:0"], 1, "listening on 0.0.0.0:0 needs a token"),
         (["--listen", taken], 1, &format!("cannot listen on {taken}: ")),
+        (["--listen=127.0.0.1:0", "--grpc-listen=0.0.0.0:0"], 1, "0.0.0.0:0 needs a token"),
         (["--token-file", "token"], 1, "cannot use token: a token is one word"),
         (["--max-age", "0"], 2, "expected an age of at least 1s"),
         (["--max-size", "10"], 2, "expected a size of at least 1MB"),
@@ -95,6 +98,36 @@ fn a_server_that_cannot_start_says_why() {
         let outcome = host.run(&[&["serve"], &arguments[..]].concat());
         assert!(outcome.code == Some(code) && outcome.err.contains(message), "{outcome:?}");
     }
+}
+
+#[test]
+fn a_start_that_finds_its_port_taken_does_not_touch_the_store() {
+    let (host, taken) = (Host::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let taken = taken.local_addr().unwrap().to_string();
+    assert_eq!(host.run(&["serve", "--listen", &taken, "--max-age", "1s"]).code, Some(1));
+    assert!(!host.path("data").exists());
+}
+
+/// On Linux all of 127.0.0.0/8 is loopback, so the test can have the usual ports to itself.
+#[test]
+#[cfg(target_os = "linux")]
+fn port_4317_is_taken_beside_4318_if_it_is_free() {
+    let [.., high, middle, low] = std::process::id().to_be_bytes();
+    let (host, ip) = (Host::new(), format!("127.{}.{middle}.{low}", high + 1));
+    let start = || {
+        let mut command = host.command(&["serve", "--no-logs", "--listen", &format!("{ip}:4318")]);
+        let mut server = Process::start(command.stderr(File::create(host.path("said")).unwrap()));
+        server.line_after("listening on ");
+        (server, std::fs::read_to_string(host.path("said")).unwrap())
+    };
+    let other = TcpListener::bind((&*ip, 4317)).unwrap();
+    let said = start().1;
+    assert!(said.contains(&format!("; send OTLP over gRPC to {ip}:4318 in its place\n")), "{said}");
+
+    drop(other);
+    let (_server, said) = start();
+    assert!(said.contains(&format!("taking OTLP over gRPC on {ip}:4317 too\n")), "{said}");
+    assert!(request(&format!("http://{ip}:4317"), "GET /health", b"").contains("200 OK"));
 }
 
 #[test]
@@ -130,22 +163,35 @@ fn pythons_sdk_exports_into_it() {
     let host = Host::new();
     host.write("token", "s3cret");
     host.write("checkout.py", include_str!("checkout.py"));
-    let (_server, url) = host.serve(&["--token-file", "token"]);
-    for compression in ["none", "gzip"] {
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    host.write("cert.pem", issued.cert.pem());
+    host.write("key.pem", issued.signing_key.serialize_pem());
+    let tls = ["--cert", "cert.pem", "--key", "key.pem"];
+    for (protocol, compression, tls) in [
+        ("http", "none", &[][..]),
+        ("http", "gzip", &tls),
+        ("grpc", "gzip", &[]),
+        ("grpc", "", &tls),
+    ] {
+        let (_server, url) = host.serve(&[&["--token-file", "token"], tls].concat());
         let mut program = host.program(&python);
-        program.arg("checkout.py").env("no_proxy", "*").envs([
+        program.args(["checkout.py", protocol]).env("no_proxy", "*");
+        if !compression.is_empty() {
+            program.env("OTEL_EXPORTER_OTLP_COMPRESSION", compression);
+        }
+        program.envs([
+            ("OTEL_EXPORTER_OTLP_CERTIFICATE", "cert.pem"),
+            // Where this is set, it takes the other's place for HTTP.
+            ("REQUESTS_CA_BUNDLE", "cert.pem"),
             ("OTEL_SERVICE_NAME", "till"),
             ("OTEL_EXPORTER_OTLP_ENDPOINT", &url),
-            ("OTEL_EXPORTER_OTLP_COMPRESSION", compression),
             ("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20s3cret"),
         ]);
         let exported = host.outcome(&mut program);
         assert_eq!(exported.err, "");
         let id = exported.text();
 
-        let ask = |command: &[&str]| {
-            host.run(&[command, &["--server", &url, "--token-file", "token"]].concat()).text()
-        };
+        let ask = |command: &[&str]| host.run(command).text();
         let mut spans = Vec::new();
         let json = ask(&["trace", id.trim(), "--json"]);
         spanwire_trace::otlp::read_json(json.as_bytes(), |span| spans.push(span)).unwrap();

@@ -56,14 +56,16 @@ pub(super) async fn check(
     match token {
         // Orchestrators probe with no credentials, and learn only that the collector is up.
         Some(_) if request.uri().path() == HEALTH => {}
-        Some(token) => check_token(&token, request.headers())?,
+        Some(token) => {
+            let sent = request.headers().get(header::AUTHORIZATION);
+            check_token(&token, sent.and_then(|value| value.to_str().ok()))?;
+        }
         None => check_local(request.headers())?,
     }
     Ok(next.run(request).await)
 }
 
-fn check_token(token: &Token, headers: &HeaderMap) -> Result<(), Failure> {
-    let sent = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+pub(super) fn check_token(token: &Token, sent: Option<&str>) -> Result<(), Failure> {
     let message = match sent.and_then(|value| value.split_once(' ')) {
         Some((scheme, sent)) if scheme.eq_ignore_ascii_case("bearer") => {
             if sent.trim().as_bytes().ct_eq(token.0.as_bytes()).into() {

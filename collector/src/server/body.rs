@@ -15,6 +15,8 @@ use super::state::Collector;
 
 /// The most that a body may hold, both as sent and inflated.
 pub(super) const MAX_BODY: usize = 16 << 20;
+/// The most that may have arrived and not be stored yet, over each of HTTP and gRPC.
+pub(super) const MAX_BODIES: usize = 2 * MAX_BODY;
 
 /// A body that has arrived. It counts against the collector's memory until it is dropped.
 pub(super) struct Received {

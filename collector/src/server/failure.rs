@@ -42,6 +42,14 @@ impl Failure {
     pub(super) fn internal(message: impl Display) -> Self {
         Failure::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
+
+    /// Exporters drop their spans on a 500 or a 408, and keep them on a 503.
+    pub(super) fn for_exporter(mut self) -> Self {
+        if matches!(self.status.as_u16(), 408 | 500) {
+            self.status = StatusCode::SERVICE_UNAVAILABLE;
+        }
+        self
+    }
 }
 
 impl From<StoreError> for Failure {
@@ -98,13 +106,9 @@ pub(super) async fn explain(
     response
 }
 
-fn reply(mut failure: Failure, path: &str, encoding: Option<Encoding>) -> Response {
+fn reply(failure: Failure, path: &str, encoding: Option<Encoding>) -> Response {
     let is_ingest = path.starts_with("/v1/");
-    // Exporters drop their spans on a 500 or a 408, and keep them on a 503.
-    if is_ingest && matches!(failure.status.as_u16(), 408 | 500) {
-        failure.status = StatusCode::SERVICE_UNAVAILABLE;
-    }
-    let Failure { status, message, at } = failure;
+    let Failure { status, message, at } = if is_ingest { failure.for_exporter() } else { failure };
     let code = status.as_u16();
     let body = if is_ingest {
         return (status, encoding.unwrap_or(Encoding::Json).status(message)).into_response();

@@ -41,7 +41,7 @@ struct Status {
 }
 
 #[derive(Message)]
-struct ExportTraceServiceResponse {
+pub(super) struct ExportTraceServiceResponse {
     #[prost(message, tag = 1)]
     partial_success: Option<PartialSuccess>,
 }
@@ -54,6 +54,13 @@ struct PartialSuccess {
     error_message: String,
 }
 
+impl From<Rejected> for ExportTraceServiceResponse {
+    fn from(Rejected { spans, reason }: Rejected) -> Self {
+        let partial = PartialSuccess { rejected_spans: spans, error_message: reason };
+        ExportTraceServiceResponse { partial_success: (spans > 0).then_some(partial) }
+    }
+}
+
 pub(super) async fn otlp(
     State(collector): State<Arc<Collector>>,
     request: Request,
@@ -63,14 +70,7 @@ pub(super) async fn otlp(
         Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message)
     })?;
     let (body, shared) = (Received::from(request, &collector).await?, collector.clone());
-    let store = move || {
-        let is_gated = shared.gate.prepare(&shared.board, &*shared.repository, api::now())?;
-        let stored = store_otlp(&shared, encoding, &body.inflated()?, is_gated);
-        if is_gated {
-            sampling::tend_gate(&shared);
-        }
-        stored
-    };
+    let store = move || take_otlp(&shared, encoding, &body.inflated()?);
     Ok(encoding.success(collector.writes.run(store).await?))
 }
 
@@ -93,15 +93,28 @@ pub(super) async fn blocks(
     Ok(Json(collector.writes.run(store).await?).into_response())
 }
 
+/// Stores a request's spans, or those that the sampling lets through. It blocks.
+pub(super) fn take_otlp(
+    collector: &Arc<Collector>,
+    encoding: Encoding,
+    body: &[u8],
+) -> Result<Rejected, Failure> {
+    let is_gated = collector.gate.prepare(&collector.board, &*collector.repository, api::now())?;
+    let stored = store_otlp(collector, encoding, body, is_gated);
+    if is_gated {
+        sampling::tend_gate(collector);
+    }
+    stored
+}
+
 fn store_otlp(
     collector: &Collector,
     encoding: Encoding,
     body: &[u8],
     is_gated: bool,
 ) -> Result<Rejected, Failure> {
-    let mut batcher = Batcher::new(|spans: &[_]| {
-        collector.repository.write(spans).map(|written| collector.counters.written(written))
-    });
+    let mut batcher =
+        Batcher::new(|spans: &[_]| collector.counters.wrote(collector.repository.write(spans)));
     let sink = |span| {
         if batcher.origin_bytes() <= MAX_ORIGIN_BYTES
             && let Some(span) = if is_gated { collector.gate.pass(span) } else { Some(span) }
@@ -159,8 +172,8 @@ fn store_blocks(collector: &Collector, body: &[u8]) -> Result<(u64, Rejected), F
 
 /// A block that cannot be decoded costs only itself.
 fn write_blocks(to: &Collector, blocks: &[Block], rejected: &mut Rejected) -> Result<(), Failure> {
-    match (to.repository.write_blocks(blocks), blocks) {
-        (Ok(written), _) => to.counters.written(written),
+    match (to.counters.wrote(to.repository.write_blocks(blocks)), blocks) {
+        (Ok(()), _) => {}
         (Err(StoreError::Invalid(reason)), [block]) => {
             rejected.merge(Rejected { spans: block.span_count().into(), reason });
         }
@@ -190,15 +203,14 @@ impl Encoding {
         }
     }
 
-    fn success(self, Rejected { spans, reason }: Rejected) -> Response {
-        let partial = PartialSuccess { rejected_spans: spans, error_message: reason };
-        match (self, Some(partial).filter(|_| spans > 0)) {
+    fn success(self, rejected: Rejected) -> Response {
+        match (self, ExportTraceServiceResponse::from(rejected).partial_success) {
             (Encoding::Protobuf, partial_success) => {
                 protobuf(ExportTraceServiceResponse { partial_success })
             }
             (Encoding::Json, None) => Json(json!({})).into_response(),
             (Encoding::Json, Some(partial)) => {
-                let (spans, reason) = (spans.to_string(), partial.error_message);
+                let (spans, reason) = (partial.rejected_spans.to_string(), partial.error_message);
                 let partial = json!({"rejectedSpans": spans, "errorMessage": reason});
                 Json(json!({"partialSuccess": partial})).into_response()
             }

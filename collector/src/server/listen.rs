@@ -1,6 +1,6 @@
-//! Accepts connections, lets go of slow ones, and drains the rest at the end.
+//! Accepts connections, tells HTTP from gRPC, lets go of slow ones, and drains the rest at the end.
 
-use std::io;
+use std::io::{self, Cursor};
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,19 +10,22 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use spanwire::Acceptor;
 use spanwire::tls::ServerTls;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
-use super::Server;
+use super::ports::{Expected, ListenError, Ports};
+use super::state::Collector;
+use super::{Server, grpc};
 
 /// Further clients wait in the kernel's queue.
-const MAX_CONNECTIONS: usize = 4096;
+pub(super) const MAX_CONNECTIONS: usize = 4096;
 /// Bounds a request's head, and what a connection buffers.
 const MAX_BUFFER: usize = 128 << 10;
 /// How long requests under way get once the server stops.
@@ -30,31 +33,23 @@ const DRAIN: Duration = Duration::from_secs(10);
 /// How long a client may go on sending a body that was refused.
 const LINGER: Duration = Duration::from_secs(2);
 
-/// Why a collector cannot listen.
-#[derive(Debug, thiserror::Error)]
-pub enum ListenError {
-    /// Other machines could reach the address, and there is no token.
-    #[error(
-        "listening on {0} needs a token, since other machines could reach it; set SPANWIRE_TOKEN \
-         or give --token-file"
-    )]
-    NeedsToken(SocketAddr),
-    /// The address is malformed, unknown or taken.
-    #[error("cannot listen on {0}: {1}")]
-    Io(String, io::Error),
-}
-
 /// A collector that has its port. Clients that connect wait until it serves.
 pub struct Listening {
-    listener: TcpListener,
-    address: SocketAddr,
+    ports: Ports,
     connection: Connection,
 }
+
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+type Io = Box<dyn Socket>;
 
 /// What each connection needs.
 #[derive(Clone)]
 struct Connection {
     router: Router,
+    grpc: Arc<Acceptor>,
     tls: Option<ServerTls>,
     patience: Duration,
 }
@@ -62,29 +57,34 @@ struct Connection {
 impl Server {
     /// Listens on `HOST:PORT`. Port 0 picks a free one.
     pub async fn bind(self, address: &str) -> Result<Listening, ListenError> {
-        let failed = |error| ListenError::Io(address.into(), error);
-        let resolved: Vec<_> = tokio::net::lookup_host(address).await.map_err(failed)?.collect();
-        let public = resolved.iter().find(|address| !address.ip().to_canonical().is_loopback());
-        if let (Some(&public), None) = (public, &self.token) {
-            return Err(ListenError::NeedsToken(public));
-        }
-        let listener = TcpListener::bind(&*resolved).await.map_err(failed)?;
-        let address = listener.local_addr().map_err(failed)?;
-        let connection =
-            Connection { router: self.router(), tls: self.tls, patience: self.patience };
-        Ok(Listening { listener, address, connection })
+        let ports = Ports::bind(address, self.token.clone()).await?;
+        Ok(self.listen(ports))
+    }
+
+    /// Listens on ports that have been taken, with their token. It needs a tokio runtime.
+    pub fn listen(mut self, ports: Ports) -> Listening {
+        self.token = ports.token.clone().or(self.token);
+        let collector = Collector::new(&self);
+        let connection = Connection {
+            router: self.routes(collector.clone()),
+            grpc: Arc::new(grpc::acceptor(collector, self.token, DRAIN)),
+            tls: self.tls,
+            patience: self.patience,
+        };
+        Listening { ports, connection }
     }
 }
 
 impl Listening {
     /// The address that it listens on.
     pub fn local_addr(&self) -> SocketAddr {
-        self.address
+        self.ports.local_addr()
     }
 
     /// That address as a URL, such as `http://127.0.0.1:4318`.
     pub fn url(&self) -> String {
-        format!("http{}://{}", if self.connection.tls.is_some() { "s" } else { "" }, self.address)
+        let secure = if self.connection.tls.is_some() { "s" } else { "" };
+        format!("http{secure}://{}", self.local_addr())
     }
 
     /// Serves until `stop` completes, and then gives the requests under way ten seconds to end.
@@ -95,9 +95,10 @@ impl Listening {
             tokio::select! {
                 () = &mut stop => break,
                 Some(_) = connections.join_next() => {}
-                accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => {
-                    if let Ok((socket, _)) = accepted {
-                        connections.spawn(self.connection.clone().run(socket, stopped.clone()));
+                accepted = self.ports.accept(), if connections.len() < MAX_CONNECTIONS => {
+                    if let Ok((client, expected)) = accepted {
+                        let connection = self.connection.clone();
+                        connections.spawn(connection.run(client, expected, stopped.clone()));
                     } else {
                         // Out of file descriptors, most likely: some must close first.
                         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -105,28 +106,51 @@ impl Listening {
                 }
             }
         }
-        drop((self.listener, running));
+        drop((self.ports, running));
         let drained = async { while connections.join_next().await.is_some() {} };
-        let _ = timeout(DRAIN, drained).await;
+        let _ = tokio::join!(timeout(DRAIN, drained), self.connection.grpc.shutdown());
     }
 }
 
 impl Connection {
     /// A connection's errors are its client's to report.
-    async fn run(self, socket: TcpStream, mut stopped: watch::Receiver<()>) -> io::Result<()> {
+    async fn run(
+        self,
+        (socket, peer): (TcpStream, SocketAddr),
+        expected: Expected,
+        mut stopped: watch::Receiver<()>,
+    ) -> io::Result<()> {
+        let (socket, start) = tokio::select! {
+            opened = timeout(self.patience, self.open(socket, expected)) => opened??,
+            _ = stopped.changed() => return Ok(()),
+        };
+        // The starts of HTTP/2's preface and of spanwire's, which no HTTP/1 request has.
+        if let b"PRI " | b"span" = &start {
+            self.grpc.accept(socket, &start, peer);
+            return Ok(());
+        }
+        let (read, write) = tokio::io::split(socket);
+        self.speak(tokio::io::join(Cursor::new(start).chain(read), write), stopped).await
+    }
+
+    /// Gets as far as the client's first bytes.
+    async fn open(&self, socket: TcpStream, expected: Expected) -> io::Result<(Io, [u8; 4])> {
         socket.set_nodelay(true)?;
         let mut socket = TimeoutWriter::new(socket);
         socket.set_timeout(Some(self.patience));
-        let socket = pin!(socket);
-        let Some(tls) = &self.tls else { return self.speak(socket, stopped).await };
-        let mut config = (*tls.rustls_config()).clone();
-        config.alpn_protocols = vec![b"http/1.1".into()];
-        let handshake = timeout(self.patience, TlsAcceptor::from(Arc::new(config)).accept(socket));
-        let socket = tokio::select! {
-            socket = handshake => socket??,
-            _ = stopped.changed() => return Ok(()),
-        };
-        self.speak(socket, stopped).await
+        let mut socket: Io = Box::new(Box::pin(socket));
+        if let Some(tls) = &self.tls {
+            let mut config = (*tls.rustls_config()).clone();
+            // Here HTTP/2 is only for gRPC, and a browser would take it if it came first.
+            match expected {
+                Expected::Http => config.alpn_protocols.insert(0, b"http/1.1".into()),
+                Expected::Grpc => config.alpn_protocols.push(b"http/1.1".into()),
+            }
+            socket = Box::new(TlsAcceptor::from(Arc::new(config)).accept(socket).await?);
+        }
+        let mut start = [0; 4];
+        socket.read_exact(&mut start).await?;
+        Ok((socket, start))
     }
 
     async fn speak(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::State;
@@ -15,8 +16,12 @@ use spanwire::metrics::Format;
 use super::failure::Failure;
 use super::sampling;
 use super::state::Collector;
+use crate::StoreError;
 use crate::repository::{Usage, Written};
 use crate::sampling::{Reason, Status};
+
+/// A collector that is taken for ill gets no more writes, so only time can clear its name.
+const ILL_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Counters {
@@ -24,9 +29,19 @@ pub(super) struct Counters {
     duplicates: AtomicU64,
     rejected: AtomicU64,
     refusals: Mutex<BTreeMap<u16, u64>>,
+    /// When a write last failed, if none has worked since.
+    write_failed: Mutex<Option<Instant>>,
 }
 
 impl Counters {
+    /// Takes note of how a write ended.
+    pub(super) fn wrote(&self, result: Result<Written, StoreError>) -> Result<(), StoreError> {
+        let failed = !matches!(result, Ok(_) | Err(StoreError::Invalid(_)));
+        *self.write_failed.lock().unwrap_or_else(PoisonError::into_inner) =
+            failed.then(Instant::now);
+        result.map(|written| self.written(written))
+    }
+
     pub(super) fn written(&self, written: Written) {
         self.stored.fetch_add(written.stored, Relaxed);
         self.duplicates.fetch_add(written.duplicates, Relaxed);
@@ -53,11 +68,11 @@ pub(super) async fn page(State(collector): State<Arc<Collector>>) -> Response {
             let _ = writeln!(page, "spanwire_{name}{labels} {value}");
         }
     };
-    let Counters { stored, duplicates, rejected, refusals } = counters;
+    let Counters { stored, duplicates, rejected, refusals, .. } = counters;
     let labelled = |(outcome, count)| (format!("{{outcome=\"{outcome}\"}}"), count);
     let received = [("stored", stored), ("duplicate", duplicates), ("rejected", rejected)];
     let received = received.map(|(outcome, count)| labelled((outcome, count.load(Relaxed))));
-    family("collector_spans_total", "Spans received over HTTP.", received.into());
+    family("collector_spans_total", "Spans received over the network.", received.into());
     let logged = collector.agent.iter().flat_map(|agent| agent.totals().named()).map(labelled);
     family("agent_spans_total", "Spans in this host's logs.", logged.collect());
     let refusals = refusals.lock().unwrap_or_else(PoisonError::into_inner).clone();
@@ -100,6 +115,10 @@ pub(super) async fn health(State(collector): State<Arc<Collector>>) -> Result<Re
     // The cause may name paths, and this route needs no token.
     let down = |_| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the store does not answer");
     usage(&collector).await.map_err(down)?;
+    let failed = *collector.counters.write_failed.lock().unwrap_or_else(PoisonError::into_inner);
+    if failed.is_some_and(|at| at.elapsed() < ILL_FOR) {
+        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the store takes no writes"));
+    }
     Ok(Json(json!({"status": "ok"})).into_response())
 }
 

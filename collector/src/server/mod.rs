@@ -1,4 +1,4 @@
-//! The collector's HTTP server: ingest, the web UI, spanwire's API and Jaeger's, on one port.
+//! The collector's server: ingest, the web UI, spanwire's API and Jaeger's, on one port.
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -19,11 +19,13 @@ mod access;
 mod analysis;
 mod body;
 mod failure;
+mod grpc;
 mod ingest;
 mod jaeger;
 mod listen;
 mod metrics;
 mod params;
+mod ports;
 mod query;
 mod sampling;
 mod shards;
@@ -42,7 +44,8 @@ use spanwire::tls::ServerTls;
 
 pub use self::access::{Token, TokenError, is_loopback};
 use self::failure::Failure;
-pub use self::listen::{ListenError, Listening};
+pub use self::listen::Listening;
+pub use self::ports::{ListenError, Ports};
 use self::state::Collector;
 use crate::{Repository, agent};
 
@@ -95,10 +98,13 @@ impl Server {
         Server { assigner: Some(Arc::new(move |target| Box::pin(report(target)))), ..self }
     }
 
-    /// Every route, behind its access checks, for a program with an HTTP server of its own. Without
+    /// Every HTTP route, behind its access checks, for a program with an HTTP server of its own. Without
     /// a token, that server must listen on loopback only.
     pub fn router(&self) -> Router {
-        let collector = Collector::new(self);
+        self.routes(Collector::new(self))
+    }
+
+    fn routes(&self, collector: Arc<Collector>) -> Router {
         Router::new()
             .route("/v1/traces", post(ingest::otlp))
             .route("/v1/blocks", post(ingest::blocks))

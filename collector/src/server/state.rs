@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Server;
-use super::body::MAX_BODY;
+use super::body::MAX_BODIES;
 use super::failure::Failure;
 use super::metrics::Counters;
 use super::shards::Assigner;
@@ -50,7 +50,7 @@ impl Collector {
             patience: server.patience,
             agent: server.agent.clone(),
             assigner: server.assigner.clone(),
-            body_bytes: Arc::new(Semaphore::new(2 * MAX_BODY)),
+            body_bytes: Arc::new(Semaphore::new(MAX_BODIES)),
             writes: lane(3, "writes"),
             reads: lane(8, "queries"),
             exports: lane(4, "exports"),

@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod down;
+mod grpc;
 mod ingest;
 mod jaeger;
 mod sampling;

@@ -4,6 +4,7 @@ use h2::Reason;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 use prost::Message;
+use prost_types::{Any, Duration};
 
 use super::headers::{GENERATION, decode_binary, encode_binary, number, quote};
 use crate::wire::End;
@@ -40,12 +41,23 @@ pub(super) fn write(mut end: End, kin: bool, trailers: &mut HeaderMap) {
             trailers.insert(GENERATION, end.generation.into());
         }
     }
+    if !kin && end.not_run && end.code == Code::ResourceExhausted as u32 {
+        // Without this, clients such as OTLP's exporters take the refusal to be final.
+        end.details.push(retry_info());
+    }
     if !end.details.is_empty() {
         // These three fields are `google.rpc.Status`.
         let End { code, message, details, .. } = end;
         let status = End { code, message, details, ..End::default() };
         trailers.insert(DETAILS, encode_binary(&status.encode_to_vec()));
     }
+}
+
+/// A `google.rpc.RetryInfo`, whose one field is how long to wait.
+fn retry_info() -> Any {
+    let mut value = Vec::new();
+    prost::encoding::message::encode(1, &Duration { seconds: 1, nanos: 0 }, &mut value);
+    Any { type_url: "type.googleapis.com/google.rpc.RetryInfo".into(), value }
 }
 
 fn escape(message: &str) -> String {
@@ -125,6 +137,22 @@ mod tests {
             assert_eq!(text, text.trim());
             assert_eq!(read(&trailers), end);
         }
+    }
+
+    #[test]
+    fn other_clients_are_told_that_a_call_refused_for_overload_may_be_sent_again() {
+        let details = |not_run| {
+            let mut trailers = HeaderMap::new();
+            write(
+                End { not_run, ..End::of(&Status::resource_exhausted("")) },
+                false,
+                &mut trailers,
+            );
+            read(&trailers).details
+        };
+        let type_url = "type.googleapis.com/google.rpc.RetryInfo".into();
+        assert_eq!(details(true), [Any { type_url, value: vec![0x0a, 2, 0x08, 1] }]);
+        assert_eq!(details(false), []);
     }
 
     #[test]
