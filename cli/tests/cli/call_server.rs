@@ -98,7 +98,7 @@ impl Fixture {
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_spanwire"));
         command.current_dir(self.folder.path()).env("SPANWIRE_LOG_DIR", self.path("logs"));
-        command.env("SPANWIRE_SAMPLE", "all");
+        command.env("SPANWIRE_SAMPLE", "all").env("SPANWIRE_DATA_DIR", self.path("data"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
