@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// Jaeger's program, which is looked for on the `PATH`.
 pub const JAEGER: &str = "jaeger-all-in-one";
+/// The Python that has `chdb-core`, ClickHouse's engine.
+pub const PYTHON: &str = "python3";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Role {
@@ -17,6 +19,8 @@ pub enum Role {
     Trickle { spans: u64 },
     /// Posts this many spans in batches, and then asks for each of the web UI's views.
     Views { spans: u64 },
+    /// Posts this many spans of eleven attributes to a collector on ClickHouse, and queries them.
+    ClickHouse { spans: u64 },
     /// Watches an agent follow live logs among this many finished ones.
     Agent { finished: u64, time: Duration },
     /// One of those live logs' processes.

@@ -58,6 +58,11 @@ impl Options {
         select("case", &self.cases, all, name)
     }
 
+    /// Whether `--case` was given.
+    pub fn names_cases(&self) -> bool {
+        !self.cases.is_empty()
+    }
+
     pub fn subjects<T>(&self, all: Vec<T>, name: impl Fn(&T) -> &str) -> Result<Vec<T>> {
         select("subject", &self.subjects, all, name)
     }

@@ -1,7 +1,7 @@
 //! The `store` suite: ingest, size, queries and memory beside Jaeger, the views, and the agent's cost.
 
 use anyhow::{Context, Result, ensure};
-use harness::store::{JAEGER, Progress, Role};
+use harness::store::{JAEGER, PYTHON, Progress, Role};
 
 use crate::options::Options;
 use crate::results::{Report, Results, Series, Values};
@@ -9,6 +9,16 @@ use crate::table::Table;
 use crate::worker::Launch;
 
 const STORED: &[&str] = &["spans/cpu_s", "bytes", "id_ms", "tag_ms", "duration_ms", "peak_MiB"];
+const CLICKHOUSE: &[&str] = &[
+    "spans/s",
+    "spans/cpu_s",
+    "bytes",
+    "all_bytes",
+    "id_ms",
+    "tag_ms",
+    "duration_ms",
+    "attributes",
+];
 const TRICKLED: &[&str] = &["fresh_bytes", "bytes", "bulk_bytes"];
 const AGENT: &[&str] =
     &["spans/s", "cpu_pct", "peak_MiB", "searchable_p50_ms", "searchable_max_ms"];
@@ -47,6 +57,8 @@ fn cases(options: &Options) -> Vec<Case> {
         case("logs-1M", Role::Logs { spans: million }, STORED, true),
         case("http-10M", Role::Http { spans: 10 * million }, STORED, false),
         case("views-10M", Role::Views { spans: 10 * million }, VIEWS, false),
+        case("clickhouse-1M", Role::ClickHouse { spans: million }, CLICKHOUSE, false),
+        case("clickhouse-10M", Role::ClickHouse { spans: 10 * million }, CLICKHOUSE, false),
         case("trickle", Role::Trickle { spans: million / 10 }, TRICKLED, false),
         case(
             "agent",
@@ -58,7 +70,15 @@ fn cases(options: &Options) -> Vec<Case> {
 }
 
 pub fn run(options: &Options) -> Result<Report> {
-    let cases = options.cases(cases(options), |case| case.name)?;
+    let mut cases = options.cases(cases(options), |case| case.name)?;
+    // They need a package from PyPI, and the larger takes as long as all the others.
+    cases.retain(|case| case.units != CLICKHOUSE || options.names_cases());
+    if cases.iter().any(|case| case.units == CLICKHOUSE) {
+        let found = std::process::Command::new(PYTHON).args(["-c", "import chdb"]).output();
+        let advice =
+            "run `pip install chdb-core` in a virtual environment, and put that on the PATH";
+        ensure!(found.is_ok_and(|it| it.status.success()), "{PYTHON} has no ClickHouse; {advice}");
+    }
     let mut subjects = options.subjects(vec!["spanwire", "jaeger"], |subject| subject)?;
     let path = std::env::var_os("PATH").unwrap_or_default();
     if subjects.contains(&"jaeger")
@@ -99,7 +119,8 @@ pub fn run(options: &Options) -> Result<Report> {
             views.row(&[unit], [results.cell("views-10M", "spanwire", unit, Series::with_spread)]);
         }
     }
-    Ok(results.report(vec![table(STORED), ratios(&results), views, table(TRICKLED), table(AGENT)]))
+    let [stored, clickhouse, trickled, agent] = [STORED, CLICKHOUSE, TRICKLED, AGENT].map(table);
+    Ok(results.report(vec![stored, ratios(&results), views, clickhouse, trickled, agent]))
 }
 
 fn ratios(results: &Results) -> Table {

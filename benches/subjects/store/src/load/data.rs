@@ -38,6 +38,8 @@ pub struct Data {
     scope: Arc<Scope>,
     /// By service and method.
     names: Vec<[Arc<str>; 3]>,
+    /// Whether spans have about eleven attributes of their own, and not three or four.
+    pub is_detailed: bool,
 }
 
 /// A span, and the number of the process that recorded it.
@@ -60,6 +62,7 @@ impl Data {
             resources: (0..PROCESSES).map(resource).collect(),
             scope: Arc::new(Scope { name: "spanwire".into(), ..Scope::default() }),
             names: SERVICES.map(name).into(),
+            is_detailed: false,
         }
     }
 
@@ -91,6 +94,9 @@ impl Data {
             (RARE_KEY.into(), text(&format!("ord-{:012x}", trace.random.u64(..1 << 48)))),
         ];
         trace.spans.push((process, root));
+        if self.is_detailed {
+            trace.add_details();
+        }
         trace.spans
     }
 
@@ -126,6 +132,28 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    /// Eight more attributes for each span: three that follow from its name, three that its trace
+    /// shares, and two that are drawn for it.
+    fn add_details(&mut self) {
+        let tenant = text(&format!("tenant-{:03}", self.random.u32(..1000)));
+        let tier = text(["free", "plus", "business"][self.random.usize(..3)]);
+        let version = text(&format!("4.{}.{}", self.random.u8(..5), self.random.u8(..4)));
+        for (_, span) in &mut self.spans {
+            let (service, method) = span.name.split_once('/').unwrap_or_default();
+            let details = [
+                ("rpc.service", text(service)),
+                ("rpc.method", text(method)),
+                ("network.transport", text("tcp")),
+                ("tenant.id", tenant.clone()),
+                ("tenant.tier", tier.clone()),
+                ("app.version", version.clone()),
+                ("thread.id", Value::Int(self.random.i64(1..=8))),
+                ("retry.count", Value::Int((self.random.u8(..50) == 0).into())),
+            ];
+            span.attributes.extend(details.map(|(key, value)| (key.into(), value)));
+        }
+    }
+
     /// Makes `calls` calls beneath a server span, and returns when that span ends.
     fn serve(&mut self, process: usize, server: &Span, mut calls: usize) -> u64 {
         let mut now = server.start + self.time(40e3);

@@ -16,7 +16,7 @@ use crate::{Values, query, wait_for};
 /// The OpenTelemetry SDKs' default.
 pub const BATCH: usize = 512;
 const TRICKLE: usize = 16;
-const CONNECTIONS: usize = 4;
+pub const CONNECTIONS: usize = 4;
 /// Sending waits while a server has queued more than this, so that its memory is not a backlog.
 const MAX_QUEUED: u64 = 50_000;
 const POLL: Duration = Duration::from_millis(200);
@@ -43,7 +43,7 @@ pub fn trickle(folder: &Path, spans: u64) -> Result<Values> {
     let fill = |name, batch| {
         let server = Server::spanwire(&folder.join(name))?;
         send(&server, &data, batch)?;
-        server.settle()?;
+        server.process.settle()?;
         let at_once = server.stop(data.spans())?;
         // A server would do this in its own time, which is longer than a benchmark's.
         let store = folder.join(name).join("data");
@@ -89,7 +89,7 @@ pub fn send(server: &Server, data: &Data, batch: usize) -> Result<()> {
 }
 
 fn measure(server: Server, data: &Data) -> Result<Values> {
-    server.settle()?;
+    server.process.settle()?;
     let mut values = vec![("spans/cpu_s", data.spans() as f64 / server.process.cpu()?)];
     values.extend(query::measure(&server, data)?);
     values.push(("peak_MiB", server.process.peak_mib()?));

@@ -1,6 +1,7 @@
 //! Measures one store in one case: starts its server, feeds it, queries it and checks the answers.
 
 mod agent;
+mod clickhouse;
 mod data;
 mod ingest;
 mod logs;
@@ -30,6 +31,7 @@ fn main() -> Result<()> {
         Role::Logs { spans } => ingest::logs(&folder, spans),
         Role::Trickle { spans } => ingest::trickle(&folder, spans),
         Role::Views { spans } => views::measure(&folder, spans),
+        Role::ClickHouse { spans } => clickhouse::measure(&folder, spans),
         Role::Agent { finished, time } => agent::measure(&folder, finished, time),
         Role::Writer => return agent::write(),
     }?;

@@ -47,6 +47,26 @@ impl Process {
         Ok(peak.context("no VmHWM")?.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 
+    /// Waits for the first line of its output.
+    pub fn first_line(&mut self) -> Result<String> {
+        let mut output = String::new();
+        wait_for("a line of output", Duration::from_millis(20), || {
+            self.check_alive()?;
+            output = fs::read_to_string(&self.output)?;
+            Ok(output.contains('\n'))
+        })?;
+        Ok(output.lines().next().unwrap_or_default().into())
+    }
+
+    /// Waits until it has been nearly idle for two seconds, so that work that it put off counts.
+    pub fn settle(&self) -> Result<()> {
+        let mut before = f64::MIN;
+        wait_for("a process to go idle", Duration::from_secs(2), || {
+            let now = self.cpu()?;
+            Ok(now - std::mem::replace(&mut before, now) < 0.05)
+        })
+    }
+
     pub fn check_alive(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             Some(status) => bail!("it ended with {status}: {}", fs::read_to_string(&self.output)?),
@@ -103,9 +123,14 @@ pub struct Server {
 impl Server {
     /// `spanwire serve`, which follows the logs in `folder/logs`.
     pub fn spanwire(folder: &Path) -> Result<Server> {
+        Server::spanwire_with(folder, &[])
+    }
+
+    pub fn spanwire_with(folder: &Path, options: &[&str]) -> Result<Server> {
         let [address] = free_addresses()?;
         let mut command = spanwire(&["serve", "--listen", &address, "--data"])?;
         command.arg(folder.join("data")).env("SPANWIRE_LOG_DIR", folder.join("logs"));
+        command.args(options);
         Server::start(command, folder, &address, None)
     }
 
@@ -181,15 +206,6 @@ impl Server {
             .filter(|line| line.contains("_spans_saved_by_svc_total{") && line.contains("\"ok\""));
         let saved = saved.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok());
         Ok(acknowledged.saturating_sub(saved.sum::<f64>() as u64))
-    }
-
-    /// Waits until it has been nearly idle for two seconds, so that work that it put off counts.
-    pub fn settle(&self) -> Result<()> {
-        let mut before = f64::MIN;
-        wait_for("the server to go idle", Duration::from_secs(2), || {
-            let now = self.process.cpu()?;
-            Ok(now - std::mem::replace(&mut before, now) < 0.05)
-        })
     }
 
     /// Stops it, and gives the bytes of disk for each span, of which it must hold exactly `spans`.

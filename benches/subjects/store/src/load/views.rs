@@ -17,7 +17,7 @@ const TRIES: usize = 5;
 pub fn measure(folder: &Path, spans: u64) -> Result<Values> {
     let (server, data) = (Server::spanwire(folder)?, Data::new(spans));
     send(&server, &data, BATCH)?;
-    server.settle()?;
+    server.process.settle()?;
     let half = data.start + (data.end() - data.start - 30_000_000_000) / 2;
     let from = |start: u64, pairs: &[(&'static str, &str)]| {
         let range = [("start", start.to_string()), ("end", data.end().to_string())];
@@ -106,6 +106,6 @@ fn post_large(server: &Server, data: &Data, at_least: u64) -> Result<(TraceId, u
     }
     spans.sort_by_key(|span| std::sync::Arc::as_ptr(&span.resource));
     spans.chunks(BATCH).try_for_each(|batch| server.post(&server.encode(batch)))?;
-    server.settle()?;
+    server.process.settle()?;
     Ok((trace_id, spans.len()))
 }
