@@ -116,10 +116,14 @@ impl Connection {
 
     /// Returns once the table has the rows, which are in RowBinary.
     pub(super) fn insert(&self, table: &str, rows: Vec<u8>) -> Result<()> {
+        self.insert_as("RowBinary", table, rows)
+    }
+
+    pub(super) fn insert_as(&self, format: &str, table: &str, rows: Vec<u8>) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
-        self.quick().post(Some(&format!("INSERT INTO {table} FORMAT RowBinary")), rows).map(drop)
+        self.quick().post(Some(&format!("INSERT INTO {table} FORMAT {format}")), rows).map(drop)
     }
 
     pub(super) fn damaged(&self) -> StoreError {

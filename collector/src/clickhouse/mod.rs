@@ -13,6 +13,7 @@ mod condition;
 mod connection;
 mod minutes;
 mod names;
+mod native;
 mod notes;
 mod origins;
 mod pattern;
@@ -126,6 +127,10 @@ impl Repository for ClickHouseStore {
             spans.extend(block.spans().map_err(|error| StoreError::Invalid(error.to_string()))?);
         }
         self.write(&spans)
+    }
+
+    fn writes_at_once(&self) -> usize {
+        32
     }
 
     fn trace(&self, id: TraceId) -> Result<Option<Trace>> {

@@ -24,13 +24,7 @@ pub(super) const EXPIRING: [&str; 6] =
 const TABLES: [Table; 9] = [
     Table {
         name: "spans",
-        columns: "arrived DateTime, time DateTime, lot UInt32, trace_id FixedString(16),
-            start UInt64 {CODEC(Delta, ZSTD(1))}, span_id FixedString(8) {CODEC(NONE)},
-            parent_id FixedString(8), duration UInt64 {CODEC(T64, ZSTD(1))},
-            service Name, name Name, kind Kind, status Enum8('unset' = 0, 'ok' = 1, 'error' = 2),
-            message String, weight Float32, origin UInt64,
-            encrypted Enum8('unknown' = 0, 'no' = 1, 'yes' = 2), Attributes,
-            events Nested(name String, time UInt64), rest Name, fingerprint UInt32 {CODEC(NONE)}
+        columns: "SpanColumns
             {, INDEX by_value attributes.value TYPE bloom_filter(0.01) GRANULARITY 4}",
         engine: "ReplacingMergeTree PARTITION BY toUInt32(arrived) {PRIMARY KEY (time, lot)}
             ORDER BY (time, lot, trace_id, start, span_id, fingerprint)",
@@ -68,7 +62,8 @@ const TABLES: [Table; 9] = [
     Table {
         name: "origins",
         columns: "arrived DateTime, id UInt64, service String, short_service String,
-            host Nullable(String), scope String, Attributes, encoded String",
+            host Nullable(String), scope String,
+            attributes Nested(key String, type Type, value String), encoded String",
         engine: "ReplacingMergeTree PARTITION BY toUInt32(arrived) ORDER BY id",
         granularity: 256,
     },
@@ -92,11 +87,39 @@ const TABLES: [Table; 9] = [
     },
 ];
 
+const ZSTD: &str = "ZSTD(1)";
+/// The columns of `spans`, with the codecs that current servers get.
+const SPAN_COLUMNS: [(&str, &str, &str); 23] = [
+    ("arrived", "DateTime", ZSTD),
+    ("time", "DateTime", ZSTD),
+    ("lot", "UInt32", ZSTD),
+    ("trace_id", "FixedString(16)", ZSTD),
+    ("start", "UInt64", "Delta, ZSTD(1)"),
+    ("span_id", "FixedString(8)", "NONE"),
+    ("parent_id", "FixedString(8)", ZSTD),
+    ("duration", "UInt64", "T64, ZSTD(1)"),
+    ("service", "Name", ZSTD),
+    ("name", "Name", ZSTD),
+    ("kind", "Kind", ZSTD),
+    ("status", "Enum8('unset' = 0, 'ok' = 1, 'error' = 2)", ZSTD),
+    ("message", "String", ZSTD),
+    ("weight", "Float32", ZSTD),
+    ("origin", "UInt64", ZSTD),
+    ("encrypted", "Enum8('unknown' = 0, 'no' = 1, 'yes' = 2)", ZSTD),
+    ("attributes.key", "Array(Name)", ZSTD),
+    ("attributes.type", "Array(Type)", ZSTD),
+    ("attributes.value", "Array(Name)", ZSTD),
+    ("events.name", "Array(String)", ZSTD),
+    ("events.time", "Array(UInt64)", ZSTD),
+    ("rest", "Name", ZSTD),
+    ("fingerprint", "UInt32", "NONE"),
+];
+
 const TYPES: [(&str, &str); 2] = [
     (
-        "Attributes",
-        "attributes Nested(key Name, type Enum8('text' = 0, 'int' = 1, 'float' = 2, 'bool' = 3,
-            'empty' = 4, 'bytes' = 5, 'list' = 6, 'map' = 7), value String)",
+        "Type",
+        "Enum8('text' = 0, 'int' = 1, 'float' = 2, 'bool' = 3, 'empty' = 4, 'bytes' = 5,
+            'list' = 6, 'map' = 7)",
     ),
     (
         "Kind",
@@ -106,7 +129,7 @@ const TYPES: [(&str, &str); 2] = [
 ];
 /// An insert is on the disk before it is acknowledged, and a merge before its sources are removed.
 const CURRENT_SETTINGS: &str = ", fsync_after_insert = 1, fsync_part_directory = 1,
-    min_rows_to_fsync_after_merge = 1, default_compression_codec = 'ZSTD(1)'";
+    min_rows_to_fsync_after_merge = 1";
 
 impl Table {
     fn create(&self, is_current: bool) -> String {
@@ -115,10 +138,22 @@ impl Table {
             "CREATE TABLE IF NOT EXISTS {name} ({columns}) ENGINE = {engine}
              SETTINGS index_granularity = {granularity} {{{CURRENT_SETTINGS}}}"
         );
-        let sql = TYPES.iter().fold(sql, |sql, (name, meaning)| sql.replace(name, meaning));
-        let sql = sql.replace("Name", if is_current { "LowCardinality(String)" } else { "String" });
-        sql.split(['{', '}']).step_by(if is_current { 1 } else { 2 }).collect()
+        let spans = SPAN_COLUMNS
+            .map(|(name, of_type, codec)| format!("`{name}` {of_type} {{CODEC({codec})}}"));
+        spell_out(&sql.replace("SpanColumns", &sql::list(spans)), is_current)
     }
+}
+
+/// The names and types of the columns of `spans`.
+pub(super) fn span_columns(is_current: bool) -> Vec<(&'static str, String)> {
+    SPAN_COLUMNS.iter().map(|&(name, of_type, _)| (name, spell_out(of_type, is_current))).collect()
+}
+
+fn spell_out(sql: &str, is_current: bool) -> String {
+    let name = ("Name", if is_current { "LowCardinality(String)" } else { "String" });
+    let sql =
+        TYPES.iter().chain([&name]).fold(sql.to_owned(), |sql, (word, it)| sql.replace(word, it));
+    sql.split(['{', '}']).step_by(if is_current { 1 } else { 2 }).collect()
 }
 
 /// What a database holds.

@@ -16,15 +16,18 @@ use foldhash::quality::RandomState;
 
 use super::batch::Batch;
 use super::connection::Connection;
+use super::native::Block;
 use super::row::{KEY, Key};
-use super::{Shared, sql};
+use super::{Shared, schema, sql};
 use crate::codec::Put;
 use crate::repository::{MINUTE, Result, StoreError, Written};
 
-/// Each insert makes a part that must be merged, so small ones begin at least this far apart.
-const PACE: Duration = Duration::from_millis(50);
-/// An insert with this many spans does not wait for others.
-const ENOUGH_SPANS: usize = 8192;
+/// Each insert costs the server milliseconds and a part to merge. So they begin at least this far
+/// apart, and after one there is as long a pause as it took, up to [`MAX_PAUSE`],
+const PACE: Duration = Duration::from_millis(40);
+const MAX_PAUSE: Duration = Duration::from_millis(100);
+/// unless this many spans are waiting, or as many writes as it had and at least three.
+const ENOUGH_SPANS: usize = 50_000;
 /// No more writes join one that has this many bytes.
 const MAX_BYTES: usize = 64 << 20;
 const MAX_WAITING: usize = 1024;
@@ -77,21 +80,28 @@ struct Inserter {
 
 impl Inserter {
     fn run(mut self, shared: &Shared, queue: &Receiver<Job>) {
-        let mut due = Instant::now();
+        let (mut due, mut expected) = (Instant::now(), usize::MAX);
         while let Ok(first) = queue.recv() {
             let (mut spans, mut bytes) = (first.batch.rows.len(), first.batch.bytes.len());
             let mut jobs = vec![first];
             while bytes < MAX_BYTES {
                 let wait = due.saturating_duration_since(Instant::now());
-                let wait = if spans < ENOUGH_SPANS { wait } else { Duration::ZERO };
+                let wait = if spans < ENOUGH_SPANS && jobs.len() < expected {
+                    wait
+                } else {
+                    Duration::ZERO
+                };
                 let Ok(job) = queue.recv_timeout(wait) else { break };
                 (spans, bytes) = (spans + job.batch.rows.len(), bytes + job.batch.bytes.len());
                 jobs.push(job);
             }
-            due = Instant::now() + PACE;
+            let began = Instant::now();
             let arrived = shared.retention.period_end(shared.cluster.now());
             let batches: Vec<_> = jobs.iter().map(|job| &job.batch).collect();
             let outcome = self.insert(&batches, arrived);
+            due = (began + PACE).max(Instant::now() + began.elapsed().min(MAX_PAUSE));
+            // Writers that were answered together mostly come back together.
+            expected = jobs.len().max(3);
             for (at, job) in jobs.iter().enumerate() {
                 _ = job.reply.send(outcome.as_ref().map(|all| all[at]).map_err(Clone::clone));
             }
@@ -128,13 +138,14 @@ impl Inserter {
 
         let all = |batch: &&Batch| Written { stored: 0, duplicates: batch.rows.len() as u64 };
         let mut written: Vec<_> = batches.iter().map(all).collect();
-        let mut spans = Vec::with_capacity(rows.iter().map(|(.., row)| 4 + row.len()).sum());
+        let (columns, arrived) = (schema::span_columns(self.db.is_current), arrived.to_le_bytes());
+        let mut spans = Block::new(&columns);
         for (_, at, row) in rows {
-            self.begin(&mut spans).extend_from_slice(row);
+            spans.push(&arrived, row)?;
             written[at].stored += 1;
             written[at].duplicates -= 1;
         }
-        self.db.insert("spans", spans)?;
+        self.db.insert_as("Native", "spans", spans.finish())?;
 
         let mut marks = Vec::new();
         for (minute, count) in minutes {

@@ -44,6 +44,11 @@ pub trait Repository: Send + Sync {
     /// decoded, nothing is stored and the error is [`StoreError::Invalid`].
     fn write_blocks(&self, blocks: &[Block]) -> Result<Written>;
 
+    /// How many writes are worth running at once. A store that joins them into one wants many.
+    fn writes_at_once(&self) -> usize {
+        3
+    }
+
     /// Every stored span of one trace, or `None` if there is none.
     fn trace(&self, id: TraceId) -> Result<Option<Trace>>;
 
