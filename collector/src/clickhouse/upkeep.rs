@@ -1,5 +1,6 @@
 //! What every collector does from time to time. All of it can be done twice, or at the same moment.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
@@ -17,11 +18,11 @@ pub(super) struct Upkeep {
 
 impl Upkeep {
     pub(super) fn start(shared: &Arc<Shared>) -> Result<Upkeep> {
-        let (all, mut failing) = (shared.clone(), None);
+        let (all, mut failing) = (shared.clone(), 0);
         let mut stops = vec![every(move || report("apply retention", expire(&all), &mut failing))?];
         // Rollups take longer, and must hold up neither retention nor each other.
         for db in shared.cluster.shards.iter().cloned() {
-            let (mut stale, mut failing) = (Vec::new(), None);
+            let (mut stale, mut failing) = (Vec::new(), 0);
             stops.push(every(move || match rollups::build(&db, Some(&stale)) {
                 // Another collector is building them.
                 Err(error) if error.to_string().contains("Code: 216") => {}
@@ -44,10 +45,9 @@ fn every(mut round: impl FnMut() + Send + 'static) -> Result<SyncSender<()>> {
 
 /// Nothing else would show a missing grant until the disk was full. A job that fails three times
 /// running is reported, once.
-fn report(job: &str, outcome: Result<()>, failures: &mut Option<u32>) {
-    *failures = outcome.is_err().then(|| failures.unwrap_or(0).saturating_add(1));
-    if let (Err(error), Some(3)) = (outcome, failures) {
-        use std::io::Write;
+fn report(job: &str, outcome: Result<()>, failures: &mut u32) {
+    *failures = if outcome.is_err() { failures.saturating_add(1) } else { 0 };
+    if let (Err(error), 3) = (outcome, failures) {
         _ = writeln!(std::io::stderr(), "spanwire: cannot {job}, and will keep trying: {error}");
     }
 }
