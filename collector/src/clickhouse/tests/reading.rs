@@ -41,7 +41,7 @@ pub(super) fn a_large_store_is_read_in_windows_and_sampled(place: &Place) {
     // Each trace has a span in each of three minutes, and so in several windows.
     let one = |n: u64, own: u64| {
         let start = (own - 1) * MINUTE + n * 7919 % 60_000 * 1_000_000;
-        let service = if n % 2500 == 0 { "rare/x" } else { "a/x" };
+        let service = if n.is_multiple_of(2500) { "rare/x" } else { "a/x" };
         span(service, [n, 3 * n + own, 0], [start, start + n % 977])
     };
     let spans: Vec<_> = (1..=50_000).flat_map(|n| [1, 2, 3].map(|own| one(n, own))).collect();

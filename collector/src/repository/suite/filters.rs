@@ -60,15 +60,15 @@ fn odd_span(random: &mut Random, n: u64) -> Span {
     span.kind = SpanKind::from_number(random.random_range(0..6));
     span.attributes = (0..random.random_range(0..3)).map(|_| attribute(random)).collect();
     let resource = &mut Arc::make_mut(&mut span.resource).attributes;
-    let service = if n % 50 == 0 { "a".repeat(300) + "b" } else { word(random).into() };
+    let service = if n.is_multiple_of(50) { "a".repeat(300) + "b" } else { word(random).into() };
     resource.push(("service.name".into(), text(&service)));
-    resource.extend((n % 4 > 0).then(|| ("host.name".into(), text(word(random)))));
-    resource.extend((n % 9 == 0).then(|| ("é".into(), value(random))));
+    resource.extend((!n.is_multiple_of(4)).then(|| ("host.name".into(), text(word(random)))));
+    resource.extend(n.is_multiple_of(9).then(|| ("é".into(), value(random))));
     Arc::make_mut(&mut span.scope).name = word(random).into();
-    if n % 3 == 0 {
+    if n.is_multiple_of(3) {
         span.status = SpanStatus::Error(word(random).into());
     }
-    if n % 5 == 0 {
+    if n.is_multiple_of(5) {
         let (name, attributes) = (word(random).into(), vec![attribute(random)]);
         span.events.push(Event { time: n, name, attributes, dropped_attributes: 0 });
     }

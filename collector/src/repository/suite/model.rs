@@ -16,7 +16,7 @@ pub(crate) fn random_writes_and_queries_agree_with_a_plain_list(fixture: &dyn Fi
     // Some traces arrive together, and the others are strewn over many writes.
     spans[300..].shuffle(random);
     let (stores, mut written) = ([fixture.open(), fixture.open()], 0);
-    let mut writes = 0;
+    let mut writes = 0_usize;
     while written < spans.len() {
         let store = stores.choose(random).unwrap();
         let batch =
@@ -30,7 +30,7 @@ pub(crate) fn random_writes_and_queries_agree_with_a_plain_list(fixture: &dyn Fi
         if random.random_ratio(1, 6) && writes % fixture.writes_a_check() < 2 {
             store.maintain().unwrap();
         }
-        if writes % fixture.writes_a_check() != 0 && written < spans.len() {
+        if !writes.is_multiple_of(fixture.writes_a_check()) && written < spans.len() {
             continue;
         }
         let (store, spans) = (&**stores.choose(random).unwrap(), &spans[..written]);
