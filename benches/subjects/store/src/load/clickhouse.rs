@@ -1,5 +1,6 @@
 //! The cases that fill ClickHouse's current engine through a collector.
 
+use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
@@ -31,15 +32,14 @@ pub fn measure(folder: &Path, spans: u64) -> Result<Values> {
     // The requests are made beforehand, so that the cores are the collector's and the engine's.
     let mut data = Data::new(spans);
     data.is_detailed = true;
-    let (mut bodies, mut attributes) = (Vec::new(), 0);
-    data.batches(
-        |spans, _| spans.len() == BATCH,
-        |_, spans| {
-            attributes += spans.iter().map(|span| span.attributes.len()).sum::<usize>();
-            bodies.push(server.encode(&spans));
-            Ok(())
-        },
-    )?;
+    let middle = data.traces / 2;
+    let (first, second) = thread::scope(|scope| {
+        let first = scope.spawn(|| requests(&server, &data, 0..middle));
+        let second = requests(&server, &data, middle..data.traces);
+        (first.join(), second)
+    });
+    let (first, second) = (first.map_err(|_| anyhow!("a thread panicked"))??, second?);
+    let (bodies, attributes) = (first.0.into_iter().chain(second.0).collect(), first.1 + second.1);
 
     let cpu = || anyhow::Ok(engine.cpu()? + server.process.cpu()?);
     let (cpu_before, start) = (cpu()?, Instant::now());
@@ -69,6 +69,21 @@ pub fn measure(folder: &Path, spans: u64) -> Result<Values> {
     server.process.terminate()?;
     engine.finish()?;
     Ok(values)
+}
+
+/// The bodies for these traces, and how many attributes their spans have.
+fn requests(server: &Server, data: &Data, traces: Range<u64>) -> Result<(Vec<Vec<u8>>, usize)> {
+    let (mut bodies, mut attributes) = (Vec::new(), 0);
+    data.batches_of(
+        traces,
+        |spans, _| spans.len() == BATCH,
+        |_, spans| {
+            attributes += spans.iter().map(|span| span.attributes.len()).sum::<usize>();
+            bodies.push(server.encode(&spans));
+            Ok(())
+        },
+    )?;
+    Ok((bodies, attributes))
 }
 
 fn post(server: &Server, bodies: Vec<Vec<u8>>) -> Result<()> {

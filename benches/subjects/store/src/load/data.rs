@@ -104,10 +104,20 @@ impl Data {
     pub fn batches(
         &self,
         is_full: impl Fn(&[Span], &Span) -> bool,
+        emit: impl FnMut(usize, Vec<Span>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.batches_of(0..self.traces, is_full, emit)
+    }
+
+    /// The same for some of the traces.
+    pub fn batches_of(
+        &self,
+        traces: std::ops::Range<u64>,
+        is_full: impl Fn(&[Span], &Span) -> bool,
         mut emit: impl FnMut(usize, Vec<Span>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let mut batches = vec![Vec::new(); PROCESSES];
-        for (process, span) in (0..self.traces).flat_map(|number| self.trace(number)) {
+        for (process, span) in traces.flat_map(|number| self.trace(number)) {
             let batch = &mut batches[process];
             if !batch.is_empty() && is_full(batch, &span) {
                 emit(process, std::mem::take(batch))?;
