@@ -27,5 +27,5 @@ pub use self::body::ResponseBody;
 pub use self::client::{ClientLayer, ClientService};
 pub use self::future::ResponseFuture;
 #[cfg(feature = "reqwest")]
-pub use self::reqwest::SendTraced;
+pub use self::reqwest::{SendTraced, TracedClient};
 pub use self::server::{ServerLayer, ServerService};

@@ -1,7 +1,10 @@
 //! Sends reqwest's requests through a [`ClientLayer`].
 
+use std::ops::Deref;
+
 use http_body::Body as _;
-use reqwest::{Body, RequestBuilder, Response, ResponseBuilderExt};
+use reqwest::redirect::Policy;
+use reqwest::{Body, Client, ClientBuilder, Request, RequestBuilder, Response, ResponseBuilderExt};
 use spanwire_trace::Context;
 
 use super::status::Failure;
@@ -24,6 +27,9 @@ pub trait SendTraced: Sized {
     }
 
     /// The same, with the settings of `layer`, which is cheap to clone.
+    ///
+    /// It never sends baggage, which reqwest would take along wherever a redirect leads. Use a
+    /// [`TracedClient`] for that.
     fn send_traced_with(
         self,
         layer: ClientLayer,
@@ -35,16 +41,60 @@ impl SendTraced for RequestBuilder {
         self,
         layer: ClientLayer,
     ) -> impl Future<Output = reqwest::Result<Response>> + Send + 'static {
-        send(self, layer, Context::current())
+        let (client, request) = self.build_split();
+        send(client, request, layer.without_baggage(), Context::current())
+    }
+}
+
+/// A reqwest client that can send baggage. It follows no redirects, so that baggage reaches only
+/// the hosts that [`ClientLayer::send_baggage_to`] accepts.
+///
+/// ```no_run
+/// use spanwire::http::{ClientLayer, TracedClient};
+///
+/// # async fn run() -> reqwest::Result<()> {
+/// let layer = ClientLayer::new().send_baggage_to(|host| host.ends_with(".internal"));
+/// let http = TracedClient::new(reqwest::Client::builder(), layer)?;
+/// let stock = http.send(http.get("http://warehouse.internal/stock")).await?.text().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug, Clone)]
+pub struct TracedClient {
+    client: Client,
+    layer: ClientLayer,
+}
+
+impl TracedClient {
+    /// Builds the client, with all of `builder`'s settings but its policy for redirects.
+    pub fn new(builder: ClientBuilder, layer: ClientLayer) -> reqwest::Result<Self> {
+        Ok(TracedClient { client: builder.redirect(Policy::none()).build()?, layer })
+    }
+
+    /// Sends the request with this client, in a child of the span that is current now.
+    pub fn send(
+        &self,
+        request: RequestBuilder,
+    ) -> impl Future<Output = reqwest::Result<Response>> + Send + use<> {
+        send(self.client.clone(), request.build(), self.layer.clone(), Context::current())
+    }
+}
+
+/// For `get`, `post` and the other ways to start a request.
+impl Deref for TracedClient {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
     }
 }
 
 async fn send(
-    builder: RequestBuilder,
+    client: Client,
+    request: reqwest::Result<Request>,
     layer: ClientLayer,
     parent: Context,
 ) -> reqwest::Result<Response> {
-    let (client, request) = builder.build_split();
     let mut request = request?;
     let uri = request.url().as_str().parse().unwrap_or_default();
     let size = request.body().and_then(|body| body.size_hint().exact());

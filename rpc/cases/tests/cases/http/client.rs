@@ -75,12 +75,27 @@ async fn baggage_goes_only_to_the_hosts_that_are_named() {
     let told = async |layer| {
         // As a proxy would, it copies a header from the request that it is serving.
         let request = browser().get(&url).header("baggage", "tier=copied");
-        gold().scope(|| request.send_traced_with(layer)).await.unwrap().text().await.unwrap()
+        let http = TracedClient::new(browser_builder(), layer).unwrap();
+        gold().scope(|| http.send(request)).await.unwrap().text().await.unwrap()
     };
     let only = |own: &'static str| ClientLayer::new().send_baggage_to(move |host| host == own);
     assert_eq!(told(ClientLayer::new()).await, r#"["traceparent"] None"#);
     assert_eq!(told(only("cart.internal")).await, r#"["traceparent"] None"#);
     assert_eq!(told(only("127.0.0.1")).await, r#"["traceparent", "baggage"] Some("gold")"#);
+}
+
+#[tokio::test]
+async fn a_redirect_never_takes_baggage_to_a_host_that_is_not_named() {
+    let _test = begin();
+    let stranger = host(telling()).await.replace("127.0.0.1", "localhost") + "/tell/1";
+    let url = host(Router::new().fallback(async move || Redirect::to(&stranger))).await;
+    let layer = ClientLayer::new().send_baggage_to(|host| host == "127.0.0.1");
+
+    let followed = gold().scope(|| browser().get(&url).send_traced_with(layer.clone())).await;
+    assert_eq!(followed.unwrap().text().await.unwrap(), r#"["traceparent"] None"#);
+    let http = TracedClient::new(browser_builder(), layer).unwrap();
+    let unfollowed = gold().scope(|| http.send(browser().get(&url))).await;
+    assert_eq!(unfollowed.unwrap().status(), StatusCode::SEE_OTHER);
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::http::HeaderMap;
 use axum::routing::{any, get};
-use spanwire::http::{ClientLayer, SendTraced, ServerLayer};
+use spanwire::http::{ClientLayer, SendTraced, ServerLayer, TracedClient};
 use spanwire::trace::{Span, SpanStatus, w3c};
 use tokio::net::TcpListener;
 
@@ -27,9 +27,13 @@ async fn host(app: Router) -> String {
 }
 
 fn browser() -> reqwest::Client {
+    browser_builder().build().unwrap()
+}
+
+fn browser_builder() -> reqwest::ClientBuilder {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+    reqwest::Client::builder().no_proxy().tls_certs_only([])
 }
 
 /// Answers with the names of the trace headers that it was sent, and the current baggage.
