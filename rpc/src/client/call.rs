@@ -10,10 +10,12 @@ use futures_core::Stream;
 use prost::Message;
 use spanwire_trace::Context;
 use spanwire_trace::transport::Ticks;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Channel;
 use super::attempts::{self, Body};
+use super::early::{Early, stopped};
 use super::reply::Answer;
 use super::upload::Upload;
 use crate::message::Requests;
@@ -32,6 +34,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Call<T> {
     state: State,
     finish: fn(Answer) -> Result<T, Status>,
+    early: Option<Box<Early<T>>>,
 }
 
 enum State {
@@ -103,16 +106,14 @@ impl ClientCall {
 
     /// Starts the call on a task of its own.
     fn start_detached(self, body: Body) -> BoxFuture<Result<Answer, Status>> {
-        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let (sender, receiver) = oneshot::channel();
         let call = self.start(body);
         crate::spawn::background(async move {
             if let Err(Ok(answer)) = sender.send(call.await) {
                 answer.discard().await;
             }
         });
-        Box::pin(async {
-            receiver.await.unwrap_or_else(|_| Err(Status::cancelled("the call's task has stopped")))
-        })
+        Box::pin(async { receiver.await.unwrap_or_else(|_| Err(stopped())) })
     }
 }
 
@@ -141,7 +142,7 @@ impl<T> Call<T> {
             timeout: None,
             detached: false,
         };
-        Call { state: State::Ready(call, body), finish }
+        Call { state: State::Ready(call, body), finish, early: None }
     }
 
     fn with(mut self, change: impl FnOnce(&mut ClientCall)) -> Self {
@@ -188,6 +189,7 @@ impl<T> Call<T> {
     }
 
     /// Yields the reply's metadata with the reply. A failure has it in [`Status::metadata`].
+    /// Over gRPC it always waits for the server's headers.
     pub async fn with_metadata(mut self) -> Result<(T, Metadata), Status> {
         let answer = poll_fn(|cx| self.poll_answer(cx)).await?;
         let metadata = answer.metadata().clone();
@@ -209,6 +211,20 @@ impl<T> Call<T> {
         self.state = State::Done;
         Poll::Ready(answer)
     }
+
+    /// Gives up waiting for the server's answer, if this is a call that must not.
+    #[inline]
+    fn poll_early(&mut self, cx: &mut task::Context<'_>) -> Poll<T> {
+        let Some(early) = &mut self.early else { return Poll::Pending };
+        let (sent, finish) = (ready!(Pin::new(&mut early.sent).poll(cx)), early.finish);
+        self.early = None;
+        if sent.is_ok()
+            && let State::Running(running) = std::mem::replace(&mut self.state, State::Done)
+        {
+            return Poll::Ready(finish(running));
+        }
+        Poll::Pending
+    }
 }
 
 impl<T> Future for Call<T> {
@@ -216,7 +232,10 @@ impl<T> Future for Call<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
-        self.poll_answer(cx).map(|answer| (self.finish)(answer?))
+        match self.poll_answer(cx) {
+            Poll::Ready(answer) => Poll::Ready((self.finish)(answer?)),
+            Poll::Pending => self.poll_early(cx).map(Ok),
+        }
     }
 }
 
@@ -262,7 +281,7 @@ pub fn client_streaming<R: Message + Default>(
     method: &'static Method,
     requests: impl Stream<Item: Message> + Send + 'static,
 ) -> Call<R> {
-    Call::new(channel, method, upload(requests), Answer::into_message)
+    Call::new(channel, method, upload(requests, None), Answer::into_message)
 }
 
 /// Calls a method with a stream each way.
@@ -271,9 +290,15 @@ pub fn bidirectional<R: Message + Default + 'static>(
     method: &'static Method,
     requests: impl Stream<Item: Message> + Send + 'static,
 ) -> Call<Streaming<R>> {
-    Call::new(channel, method, upload(requests), Answer::into_stream)
+    let (sent, early) = Early::new();
+    let mut call = Call::new(channel, method, upload(requests, Some(sent)), Answer::into_stream);
+    call.early = Some(early);
+    call
 }
 
-fn upload(requests: impl Stream<Item: Message> + Send + 'static) -> Body {
-    Body::Many(Box::new(Upload::new(Box::new(Requests(Box::pin(requests))))))
+fn upload(
+    requests: impl Stream<Item: Message> + Send + 'static,
+    sent: Option<oneshot::Sender<()>>,
+) -> Body {
+    Body::Many(Box::new(Upload::new(Box::new(Requests(Box::pin(requests))), sent)))
 }

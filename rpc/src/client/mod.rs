@@ -13,6 +13,7 @@ mod budget;
 mod builder;
 mod call;
 mod dial;
+mod early;
 mod endpoints;
 mod exchange;
 mod hedge;

@@ -40,13 +40,13 @@ impl Answer {
     pub(super) fn into_stream<R: Message + Default + 'static>(
         self,
     ) -> Result<Streaming<R>, Status> {
-        Ok(Streaming::from_feed(Replies(self, PhantomData)))
+        Ok(Streaming::from_feed(Replies::new(self)))
     }
 
     /// Lets a call that nobody waits for run to its end.
     pub(super) async fn discard(self) {
         if self.exchange.method.kind.streams_replies() {
-            let mut replies = Replies::<()>(self, PhantomData);
+            let mut replies = Replies::<()>::new(self);
             while let Ok(Some(())) = poll_fn(|cx| Pin::new(&mut replies).poll(cx)).await {}
         } else {
             let _ = self.into_message::<()>();
@@ -90,7 +90,13 @@ impl Answer {
     }
 }
 
-struct Replies<R>(Answer, PhantomData<fn() -> R>);
+pub(super) struct Replies<R>(Answer, PhantomData<fn() -> R>);
+
+impl<R> Replies<R> {
+    pub(super) fn new(answer: Answer) -> Self {
+        Replies(answer, PhantomData)
+    }
+}
 
 impl<R: Message + Default> Feed<R> for Replies<R> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Option<R>, Status>> {

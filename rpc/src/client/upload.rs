@@ -8,32 +8,39 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use tokio::sync::oneshot;
+
 use super::exchange::{Attempt, Exchange};
 use crate::Status;
-use crate::conn::{Conn, Failure, Pieces, Pump, Stream};
+use crate::conn::{Conn, Failure, Pieces, Pump, Stream, Wire};
 use crate::message::{Sink, Source};
 use crate::wire::End;
 
 /// Flow control keeps a sound server's calls far below this.
 const MAX_KEPT: usize = 16 * 1024 * 1024;
 
-pub(super) struct Upload(Option<Replay>);
+pub(super) struct Upload {
+    replay: Option<Replay>,
+    /// Tells [`Early`](super::early::Early) that the call has gone to a gRPC server.
+    sent: Option<oneshot::Sender<()>>,
+}
 
 impl Upload {
-    pub(super) fn new(source: Box<dyn Source>) -> Self {
-        Upload(Some(Replay {
+    pub(super) fn new(source: Box<dyn Source>, sent: Option<oneshot::Sender<()>>) -> Self {
+        let replay = Some(Replay {
             source,
             kept: Vec::new(),
             kept_bytes: 0,
             resent: 0,
             keeping: true,
             ended: false,
-        }))
+        });
+        Upload { replay, sent }
     }
 
     /// Whether another attempt could send all of the requests.
     pub(super) fn is_repeatable(&self) -> bool {
-        self.0.as_ref().is_some_and(|replay| replay.keeping)
+        self.replay.as_ref().is_some_and(|replay| replay.keeping)
     }
 
     /// Opens the attempt and waits for its answer, sending all the while.
@@ -43,7 +50,10 @@ impl Upload {
         attempt: &Attempt<'_>,
     ) -> Result<(), Failure> {
         exchange.open(attempt, None).await?;
-        if let (Some(link), Some(mut replay)) = (&exchange.link, self.0.take()) {
+        if let (Some(link), Some(mut replay)) = (&exchange.link, self.replay.take()) {
+            if let Some(sent) = self.sent.take_if(|_| link.conn.wire != Wire::Native) {
+                let _ = sent.send(());
+            }
             replay.resent = 0;
             let context = attempt.call.context.clone();
             let mut sending = Sending {
@@ -60,7 +70,7 @@ impl Upload {
                 })
             });
             if !begun.await {
-                self.0 = Some(replay);
+                self.replay = Some(replay);
             } else if !sending.done {
                 replay.keeping = false;
                 let rest = poll_fn(move |cx| sending.poll(&mut replay, cx));

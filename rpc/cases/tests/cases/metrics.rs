@@ -148,7 +148,7 @@ async fn calls_in_flight_are_listed_oldest_first_until_they_end() {
     leaving_nothing(async {
         let running = tokio::spawn(client.one(note(0)));
         entered.reaches(1).await;
-        let _replies = client.both(stream::pending()).await.unwrap();
+        let _replies = client.both(stream::pending()).with_metadata().await.unwrap();
         let mut calls = calls_in_flight();
         calls.retain(|call| call.trace_id == trace::trace_id());
         let lines = calls.iter().map(|call| format!("{} {}", call.kind.as_str(), call.method));

@@ -19,7 +19,7 @@ use super::orders::{Order, Payload};
 use super::pipe::Pipe;
 use super::request::write_timeout;
 use super::status::{self, STATUS};
-use super::{MAX_FRAME, MIN_WINDOW, ended};
+use super::{MAX_FRAME, MIN_WINDOW, SMALL_FRAME_BUDGET, ended};
 use crate::conn::{Failure, Fate, Mux, Peer, Settings, Side};
 use crate::wire::{End, Flags, Pairs, preface};
 use crate::{Address, Code, ConnectionError, Status};
@@ -75,6 +75,7 @@ impl Calling {
             .initial_window_size(ours.stream_window.max(MIN_WINDOW))
             .initial_connection_window_size(ours.connection_window.max(MIN_WINDOW))
             .max_frame_size(MAX_FRAME)
+            .data_frame_budget(SMALL_FRAME_BUDGET)
             .max_header_list_size(MAX_HEADERS)
             .enable_push(false)
             .initial_max_send_streams(0)
@@ -254,7 +255,15 @@ impl Calling {
             // `receive` has failed any stream for which this would be an error.
             Ok(end) => _ = mux.end(id, end),
             Err(error) if error.reason() == Some(Reason::CANCEL) && expire(id, mux) => {}
-            Err(error) => _ = cut_off(&error, &self.origin).map(|failure| mux.fail(id, failure)),
+            Err(error) => {
+                if let Some(mut failure) = cut_off(&error, &self.origin) {
+                    // Headers show that the call has run, whatever a proxy says later.
+                    if matches!(call.reply, Reply::Begun(_)) && failure.fate != Fate::Answered {
+                        failure.fate = Fate::Lost;
+                    }
+                    mux.fail(id, failure);
+                }
+            }
         }
         self.calls.remove(&id);
     }
@@ -321,7 +330,8 @@ impl Call {
 /// Reads a response's headers. They may be the end of the call.
 fn begin(response: Response<RecvStream>, id: u32, mux: &mut Mux) -> Result<Inflow, End> {
     let (parts, body) = response.into_parts();
-    if parts.headers.contains_key(STATUS) {
+    // A success counts only at the end: a server may have copied it from another call's trailers.
+    if parts.headers.get(STATUS).is_some_and(|status| status != "0" || body.is_end_stream()) {
         return Err(finish(&parts.headers, id, mux));
     }
     let content_type = parts.headers.get(CONTENT_TYPE);

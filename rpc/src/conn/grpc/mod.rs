@@ -41,6 +41,9 @@ const SEND_AHEAD: u32 = 128 * 1024;
 const MIN_WINDOW: u32 = 65_535;
 /// The largest `DATA` frame that a peer may send.
 const MAX_FRAME: u32 = MAX_FRAGMENT as u32;
+/// `h2` ends a connection that has too many small frames unread, and counts for ever those that
+/// cross a reset. Here a turn of reading bounds them, since all are taken before the next.
+const SMALL_FRAME_BUDGET: usize = usize::MAX;
 
 /// The server's half of the handshake, once the first line of HTTP/2's preface has been read.
 pub(crate) async fn accept(

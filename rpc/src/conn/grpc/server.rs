@@ -17,7 +17,7 @@ use super::news::News;
 use super::orders::{Order, Payload};
 use super::pipe::Pipe;
 use super::request::{Caller, Request};
-use super::{MAX_FRAME, MIN_WINDOW, ended, status};
+use super::{MAX_FRAME, MIN_WINDOW, SMALL_FRAME_BUDGET, ended, status};
 use crate::conn::{Conn, Mux, Opening, Role, Settings, Side};
 use crate::wire::{End, Pair};
 use crate::{ConnectionError, Status};
@@ -85,6 +85,7 @@ impl Serving {
             .initial_window_size(ours.stream_window.max(MIN_WINDOW))
             .initial_connection_window_size(ours.connection_window.max(MIN_WINDOW))
             .max_frame_size(MAX_FRAME)
+            .data_frame_budget(SMALL_FRAME_BUDGET)
             .max_header_list_size(MAX_HEADERS)
             .max_concurrent_streams(streams.min(i32::MAX as u32))
             .max_pending_accept_reset_streams(MAX_RAPID_RESETS)
@@ -240,6 +241,8 @@ impl Call {
             && let Poll::Ready(Ok(())) = inflow.poll(id, mux, &mut Context::from_waker(&self.waker))
         {
             inflow.check_end(id, mux);
+            // `h2` would keep this part of the connection's window until the call has ended.
+            inflow.open_window();
             // The check has failed any stream for which this would be an error.
             let _ = mux.end(id, End::default());
             self.inflow = None;

@@ -136,3 +136,44 @@ async fn reflection_also_answers_to_its_earlier_name() {
     assert_has(&ask(server(lab())).await.unwrap(), "lab.Lab");
     assert_eq!(code(ask(server(lab()).without_reflection()).await), Code::Unimplemented);
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_last_do_not_hold_the_connections_window_with_their_requests() {
+    let _test = begin();
+    let handlers = lab().on_down(async |_| Ok(Streaming::new(stream::pending())));
+    // The connection's window is a quarter of the buffer.
+    let client = by_grpc(server(handlers).max_message_size(MIB).max_buffered(4 * MIB));
+    let mut watches = Vec::new();
+    for _ in 0..60 {
+        watches.push(client.down(sized(20 * KIB)).timeout(SECOND).await.unwrap());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_each_way_is_yielded_before_its_headers_and_is_still_retried_and_cancelled() {
+    let (test, [offered, dropped]) = (begin(), Count::many());
+    let handlers = lab().on_both(move |mut requests| async move {
+        let _dropped = dropped.on_drop();
+        let first = [requests.recv().await?, requests.recv().await?];
+        Ok(Streaming::new(stream::iter(first.into_iter().flatten().map(Ok)).chain(requests)))
+    });
+    let client = by_grpc(server(handlers).middleware(move |call, next| async move {
+        if offered.add() == 1 { Err(Status::unavailable("not yet")) } else { next.run(call).await }
+    }));
+    let (requests, mut queue) = tokio::sync::mpsc::channel(1);
+    let call = client.both(stream::poll_fn(move |cx| queue.poll_recv(cx)));
+    let replies = call.idempotent().timeout(SECOND).await.unwrap();
+    for n in 0..4 {
+        requests.send(note(n)).await.unwrap();
+    }
+    drop(requests);
+    assert_eq!(collect(replies).await, (vec![0, 1, 2, 3], Ok(())));
+    assert_eq!(spans_of(&test, SpanKind::Client).await.len(), 2);
+
+    let unanswered = client.both(stream::pending()).await.unwrap();
+    offered.reaches(3).await;
+    drop(unanswered);
+    dropped.reaches(2).await;
+    let mut late = client.both(stream::pending()).timeout(SECOND).await.unwrap();
+    assert_eq!(code(late.recv().await), Code::DeadlineExceeded);
+}

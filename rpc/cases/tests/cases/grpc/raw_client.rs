@@ -173,3 +173,12 @@ async fn streams_are_limited_and_replies_that_nobody_reads_count_against_the_buf
     let end = client.connection.await.unwrap().unwrap_err();
     assert_eq!(end.reason(), Some(Reason::ENHANCE_YOUR_CALM));
 }
+
+#[tokio::test]
+async fn a_burst_of_tiny_frames_is_no_fault() {
+    let _test = begin();
+    let client = Client::of(server(lab()).max_message_size(MIB).max_buffered(MIB)).await;
+    let (response, mut request) = client.open("Up", &[GRPC]);
+    (1..=2000).for_each(|n| request.send_data(framed(note(1)).into(), n == 2000).unwrap());
+    assert_eq!(Reply::read(response).await.body, framed(note(2000)));
+}

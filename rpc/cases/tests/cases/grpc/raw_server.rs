@@ -185,3 +185,48 @@ async fn a_native_client_of_an_http2_server_is_told_the_fix() {
     assert!(refused);
     assert_has(&error(result), "as gRPC servers do; to call one, start its address with `grpc://`");
 }
+
+#[tokio::test]
+async fn a_burst_of_tiny_frames_is_no_fault() {
+    let _test = begin();
+    let channel = Listener::new().await.answer(100, async |_, _request, mut to| {
+        let response = http::Response::builder().header(GRPC.0, GRPC.1).body(()).unwrap();
+        let mut body = to.send_response(response, false).unwrap();
+        (0..2000).for_each(|_| body.send_data(framed(note(1)).into(), false).unwrap());
+        body.send_trailers(fields(&[("grpc-status", "0")])).unwrap();
+    });
+    let channel = channel.max_message_size(KIB).max_buffered(64 * KIB);
+    let replies = channel.connect::<LabClient>().unwrap().down(note(0)).await.unwrap();
+    assert_eq!(collect(replies).await, (vec![1; 2000], Ok(())));
+}
+
+#[tokio::test]
+async fn a_success_among_the_headers_does_not_end_a_reply_that_goes_on() {
+    let _test = begin();
+    let channel = Listener::new().await.answer(100, async |n, _request, to| {
+        let head = (200, &[GRPC, ("grpc-status", "0")][..]);
+        match n {
+            1 => respond(to, head, &framed(note(1)), Some(&[("grpc-status", "10")])),
+            _ => respond(to, head, b"", None),
+        }
+    });
+    let client: LabClient = channel.connect().unwrap();
+    for expected in [(vec![1], Err(Status::aborted(""))), (vec![], Ok(()))] {
+        assert_eq!(collect(client.down(note(0)).await.unwrap()).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_has_had_headers_is_not_sent_again_whatever_ends_it() {
+    let (_test, seen) = (begin(), Count::new());
+    let channel = Listener::new().await.answer(100, move |_, _request, mut to| async move {
+        seen.add();
+        let response = http::Response::builder().header(GRPC.0, GRPC.1).body(()).unwrap();
+        let mut body = to.send_response(response, false).unwrap();
+        // A reset would throw away headers that are still queued.
+        tokio::task::yield_now().await;
+        body.send_reset(Reason::REFUSED_STREAM);
+    });
+    let client: LabClient = channel.connect().unwrap();
+    assert_eq!((code(client.one(note(0)).await), seen.get()), (Code::Unavailable, 1));
+}
