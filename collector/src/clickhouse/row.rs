@@ -27,7 +27,8 @@ pub(super) struct Key {
     pub(super) trace: TraceId,
     pub(super) start: u64,
     span: [u8; 8],
-    /// A hash of the whole row. It only has to tell apart spans that agree in all the above.
+    /// A hash of the row without its `tracestate`. It only has to tell apart spans that agree in all
+    /// the above.
     pub(super) fingerprint: u32,
 }
 
@@ -82,10 +83,16 @@ impl Encoder {
         row.count(span.events.len());
         span.events.iter().for_each(|event| row.extend(event.time.to_le_bytes()));
         self.rest.clear();
-        put_rest(&mut self.rest, span);
+        put_rest(&mut self.rest, span, "");
+        let before_rest = row.len();
         row.sized(&self.rest);
-
         let fingerprint = xxh3_64(&row[first..]) as u32;
+        if !span.trace_state.is_empty() {
+            self.rest.clear();
+            put_rest(&mut self.rest, span, &span.trace_state);
+            row.truncate(before_rest);
+            row.sized(&self.rest);
+        }
         row.extend(fingerprint.to_le_bytes());
         let (trace, start) = (span.trace_id, span.start);
         Key { time, lot, trace, start, span: span.span_id.to_bytes(), fingerprint }
@@ -93,11 +100,11 @@ impl Encoder {
 }
 
 /// What no filter looks at, and how many of the attributes belong to each event and link.
-fn put_rest(out: &mut Vec<u8>, span: &Span) {
+fn put_rest(out: &mut Vec<u8>, span: &Span, trace_state: &str) {
     for number in [span.flags, span.dropped_attributes, span.dropped_events, span.dropped_links] {
         out.number(number.into());
     }
-    out.sized(span.trace_state.as_bytes());
+    out.sized(trace_state.as_bytes());
     out.count(span.links.len());
     for link in span.links.iter().rev() {
         out.extend(link.trace_id.to_bytes());

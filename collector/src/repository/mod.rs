@@ -37,7 +37,8 @@ pub trait Repository: Send + Sync {
     /// them may have been stored.
     ///
     /// A span that is already stored, equal in every field, is left out, so a resend changes
-    /// nothing. Different spans that share an ID are all kept.
+    /// nothing. Its `tracestate` is not compared, since OTLP writes the weight into that. Different
+    /// spans that share an ID are all kept.
     fn write(&self, spans: &[Span]) -> Result<Written>;
 
     /// As [`write`](Self::write), for the spans in blocks of a span log. If a block cannot be

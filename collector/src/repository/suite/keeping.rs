@@ -1,6 +1,6 @@
 //! What is written is kept: exactly, and once.
 
-use spanwire_trace::{Span, SpanStatus, TraceWarning, Value};
+use spanwire_trace::{Span, SpanStatus, TraceWarning, Value, otlp};
 
 use super::data::*;
 use super::{Fixture, find, fresh_and_tidied};
@@ -71,6 +71,26 @@ pub(crate) fn a_span_counts_once_however_it_is_resent(fixture: &dyn Fixture) {
     fresh_and_tidied(&*store, || resend(&*store));
     drop(store);
     resend(&*fixture.open());
+}
+
+/// As when a store is moved by an export, and agents also send their logs to the new one.
+pub(crate) fn a_weighted_span_counts_once_when_it_comes_again_as_otlp(fixture: &dyn Fixture) {
+    let cases = [(0.0, ""), (3.7, ""), (100.0, "a=b"), (64.0, "ot=th:f")].into_iter().zip(1..);
+    let spans = Vec::from_iter(cases.map(|((weight, state), trace)| Span {
+        weight,
+        trace_state: state.into(),
+        dropped_events: 1,
+        attributes: attributes([("n", text("1"))]),
+        ..span("a/x", [trace, 1, 0], [5, 9])
+    }));
+    let mut exported = Vec::new();
+    otlp::read_protobuf(&otlp::to_protobuf(&spans), |span| exported.push(span)).unwrap();
+    let store = fixture.open();
+    store.write(&spans).unwrap();
+    fresh_and_tidied(&*store, || {
+        assert_eq!(store.write(&exported), Ok(Written { stored: 0, duplicates: 4 }));
+        assert_eq!(everything(&*store), described(&spans));
+    });
 }
 
 pub(crate) fn different_spans_that_share_an_id_are_all_kept(fixture: &dyn Fixture) {

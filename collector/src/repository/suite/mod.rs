@@ -34,6 +34,7 @@ macro_rules! suite {
             keeping::an_empty_store_answers_with_nothing,
             keeping::all_of_a_span_is_kept_exactly,
             keeping::a_span_counts_once_however_it_is_resent,
+            keeping::a_weighted_span_counts_once_when_it_comes_again_as_otlp,
             keeping::different_spans_that_share_an_id_are_all_kept,
             keeping::log_blocks_are_stored_as_the_spans_that_they_hold,
             keeping::a_block_that_cannot_be_decoded_stores_nothing,

@@ -154,21 +154,24 @@ impl Spans {
         Ok(span)
     }
 
-    /// Whether two rows are equal in every bit.
+    /// Whether two rows are equal in every bit but their `tracestate`.
     pub(super) fn same(&self, row: &Row, other: &Spans, twin: &Row) -> bool {
         row.fixed() == twin.fixed()
             && self.origin(row).bytes == other.origin(twin).bytes
-            && self.shape(row).bytes == other.shape(twin).bytes
-            && self.slots(row).zip(other.slots(twin)).all(|((slot, a), (_, b))| {
-                if slot.kind.is_text() { self.text(a) == other.text(b) } else { a == b }
-            })
+            && self.compared_shape(row).eq(other.compared_shape(twin))
+            && self.compared_slots(row).zip(other.compared_slots(twin)).all(
+                |((slot, a), (_, b))| {
+                    if slot.kind.is_text() { self.text(a) == other.text(b) } else { a == b }
+                },
+            )
     }
 
     /// A hash that is equal for rows that are the [`same`](Self::same).
     pub(super) fn fingerprint(&self, row: &Row, hasher: &impl BuildHasher) -> u64 {
         let mut hasher = hasher.build_hasher();
-        (row.fixed(), self.origin(row).hash, &self.shape(row).bytes).hash(&mut hasher);
-        for (slot, value) in self.slots(row) {
+        (row.fixed(), self.origin(row).hash).hash(&mut hasher);
+        self.compared_shape(row).for_each(|byte| byte.hash(&mut hasher));
+        for (slot, value) in self.compared_slots(row) {
             if slot.kind.is_text() {
                 self.text(value).hash(&mut hasher)
             } else {
@@ -178,8 +181,21 @@ impl Spans {
         hasher.finish()
     }
 
+    fn compared_shape(&self, row: &Row) -> impl Iterator<Item = &u8> {
+        let shape = self.shape(row);
+        except(shape.bytes.iter(), shape.trace_state.map(|(byte, _)| byte))
+    }
+
+    fn compared_slots(&self, row: &Row) -> impl Iterator<Item = (&Slot, u64)> {
+        except(self.slots(row), self.shape(row).trace_state.map(|(_, slot)| slot))
+    }
+
     /// About how much memory it takes.
     pub(super) fn size(&self) -> usize {
         size_of_val(&self.rows[..]) + size_of_val(&self.values[..]) + self.texts.size()
     }
+}
+
+fn except<T>(items: impl Iterator<Item = T>, index: Option<usize>) -> impl Iterator<Item = T> {
+    items.enumerate().filter(move |&(at, _)| Some(at) != index).map(|(_, item)| item)
 }

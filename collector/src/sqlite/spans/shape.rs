@@ -39,6 +39,8 @@ pub(in crate::sqlite) struct Shape {
     pub(in crate::sqlite) flags: Vec<(Arc<str>, bool)>,
     pub(in crate::sqlite) slots: Vec<Slot>,
     steps: Vec<Step>,
+    /// Which of its bytes says that it has a `tracestate`, and that one's slot.
+    pub(super) trace_state: Option<(usize, usize)>,
 }
 
 /// The place of one value in a shape.
@@ -86,8 +88,12 @@ impl Shape {
             flags: Vec::new(),
             slots: Vec::new(),
             steps: Vec::new(),
+            trace_state: None,
         };
-        while !input.is_empty() {
+        while let Some(&next) = input.first() {
+            if next == tag::TRACE_STATE {
+                shape.trace_state = Some((bytes.len() - input.len(), shape.slots.len()));
+            }
             shape.read_step(input)?;
         }
         Ok(shape)
