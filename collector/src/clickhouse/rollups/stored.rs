@@ -88,7 +88,8 @@ impl Ledger {
         );
 
         let (mut out, now) = (Vec::new(), local_nanos());
-        for ((kind, (number, key)), stats) in rows {
+        // A large insert is not atomic, so the rows that say that a minute is done go last.
+        for ((kind, (number, key)), stats) in rows.into_iter().rev() {
             let at = group.binary_search_by_key(&number, |it| it.number).or(Err(db.damaged()))?;
             let (minute, (nearby, version)) = (group[at], self.stamps[&number]);
             out.extend(minute.arrived.to_le_bytes());
