@@ -20,6 +20,8 @@ pub(super) struct Endpoint {
     exporter: Arc<Exporter>,
     /// Unknown at first, and after a failure.
     kind: Option<Kind>,
+    /// Once it has answered as a collector, a refusal is a fault in its token or its route.
+    was_collector: bool,
     /// The edition of a collector's sampling schedule, and when it was asked.
     edition: Option<(u64, Instant)>,
 }
@@ -33,7 +35,8 @@ pub(super) enum Kind {
 
 impl Endpoint {
     pub(super) fn new(config: Config) -> Result<Endpoint, ConfigError> {
-        Ok(Endpoint { exporter: Arc::new(Exporter::new(config)?), kind: None, edition: None })
+        let exporter = Arc::new(Exporter::new(config)?);
+        Ok(Endpoint { exporter, kind: None, was_collector: false, edition: None })
     }
 
     pub(super) fn kind(&self) -> Option<&Kind> {
@@ -54,8 +57,13 @@ impl Endpoint {
             Some(reply) if matches!(reply.status, 408 | 429 | 500 | 502..) => {
                 return Err(reply.failure(""));
             }
+            Some(reply) if self.was_collector => {
+                reply.receipt(0)?;
+                self.hear(&reply, asked).ok_or_else(|| reply.failure(""))?
+            }
             reply => reply.and_then(|reply| self.hear(&reply, asked)).unwrap_or(Kind::Otlp),
         };
+        self.was_collector = kind != Kind::Otlp;
         Ok(self.kind.insert(kind).clone())
     }
 
