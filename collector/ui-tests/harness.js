@@ -1,4 +1,5 @@
-// Starts the real collector on an empty store, and a headless Chromium.
+// Starts the real collector on an empty store, and a headless Chromium. The store is SQLite, or with
+// SPANWIRE_TEST_STORE=clickhouse a database of its own on a cluster of two shards.
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -10,6 +11,7 @@ import { fileURLToPath } from "node:url";
 
 import { chromium } from "playwright-core";
 
+import { storeArguments } from "./store.js";
 import { otlp } from "./traces.js";
 
 export const SPANWIRE = process.env.SPANWIRE ?? fileURLToPath(new URL("../../target/debug/spanwire", import.meta.url));
@@ -23,7 +25,8 @@ export function startBrowser() {
 export async function startCollector({ token, args = [] } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "spanwire-ui-"));
   const env = { SPANWIRE_LOG_DIR: join(folder, "logs"), ...(token && { SPANWIRE_TOKEN: token }) };
-  const child = spawn(SPANWIRE, ["serve", "--listen", "127.0.0.1:0", "--data", join(folder, "data"), ...args], { env });
+  const store = ["--data", join(folder, "data"), ...(await storeArguments())];
+  const child = spawn(SPANWIRE, ["serve", "--listen", "127.0.0.1:0", ...store, ...args], { env });
   const exited = once(child, "exit");
   let [said, url] = ["", undefined];
   child.stderr.on("data", (text) => (said += text));
