@@ -11,6 +11,8 @@ mod following;
 mod host;
 #[cfg(target_os = "linux")]
 mod network;
+#[cfg(target_os = "linux")]
+mod outages;
 mod sampling;
 mod shipping;
 #[cfg(target_os = "linux")]
