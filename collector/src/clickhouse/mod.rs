@@ -85,8 +85,10 @@ impl ClickHouseStore {
     /// Connects to every shard, and makes the database and its tables if need be. It blocks.
     pub fn open(options: &ClickHouseOptions) -> Result<Self> {
         let cluster = Cluster::open(options)?;
-        let limits = if options.read_only { StoreOptions::default() } else { options.limits };
-        let retention = Retention::open(&cluster, limits)?;
+        if !options.read_only {
+            Retention::save(&cluster, options.limits)?;
+        }
+        let retention = Retention::open(&cluster)?;
         let shared = Arc::new(Shared { cluster, retention, origins: Origins::new() });
         let mut store = ClickHouseStore { shared, writers: Vec::new(), upkeep: None };
         if !options.read_only {

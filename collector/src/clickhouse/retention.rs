@@ -33,25 +33,35 @@ struct Partition {
 }
 
 impl Retention {
-    /// Saves the limits that are given, and reads the others.
-    pub(super) fn open(cluster: &Cluster, limits: StoreOptions) -> Result<Retention> {
-        let (saved, mut rows) = (settings(cluster)?, Vec::new());
-        let age = limits.max_age.map(|age| age.as_secs());
-        for (name, value) in [(MAX_AGE, age), (MAX_BYTES, limits.max_bytes)] {
-            let before = saved.get(name);
-            if let Some(value) = value.filter(|&value| before.is_none_or(|it| it.0 != value)) {
-                rows.sized(name.as_bytes());
-                rows.extend(value.to_le_bytes());
-                rows.extend(before.map_or(1, |it| it.1 + 1).to_le_bytes());
-            }
-        }
-        cluster.first().insert("settings", rows)?;
+    pub(super) fn open(cluster: &Cluster) -> Result<Retention> {
         let retention = Retention { seconds: 0.into(), bytes: 0.into() };
         retention.refresh(cluster).map(|()| retention)
     }
 
+    /// Saves the limits that are given, and the others as they were, on every shard. If one shard
+    /// alone had them, its loss would bring back the default age and expire the others' spans.
+    pub(super) fn save(cluster: &Cluster, limits: StoreOptions) -> Result<()> {
+        let mut wanted = latest_settings(cluster)?;
+        let age = limits.max_age.map(|age| age.as_secs());
+        for (name, value) in [(MAX_AGE, age), (MAX_BYTES, limits.max_bytes)] {
+            let before = wanted.get(name).copied();
+            if let Some(value) = value.filter(|&value| before.is_none_or(|it| it.0 != value)) {
+                wanted.insert(name.into(), (value, before.map_or(1, |it| it.1 + 1)));
+            }
+        }
+        cluster.shards.iter().try_for_each(|db| {
+            let (saved, mut rows) = (BTreeMap::from_iter(settings(db)?), Vec::new());
+            for (name, (value, version)) in wanted.iter().filter(|it| saved.get(it.0) != Some(it.1))
+            {
+                rows.sized(name.as_bytes());
+                rows.extend([*value, *version].map(u64::to_le_bytes).as_flattened());
+            }
+            db.insert("settings", rows)
+        })
+    }
+
     pub(super) fn refresh(&self, cluster: &Cluster) -> Result<()> {
-        let saved = settings(cluster)?;
+        let saved = latest_settings(cluster)?;
         self.seconds.store(saved.get(MAX_AGE).map_or(DEFAULT_AGE, |it| it.0), Relaxed);
         self.bytes.store(saved.get(MAX_BYTES).map_or(u64::MAX, |it| it.0), Relaxed);
         Ok(())
@@ -107,11 +117,17 @@ fn any_size(db: &Connection) -> &'static str {
 }
 
 /// Each with its value and version.
-fn settings(cluster: &Cluster) -> Result<BTreeMap<String, (u64, u64)>> {
+fn settings(db: &Connection) -> Result<Vec<(String, (u64, u64))>> {
     let sql = "SELECT name, value, version FROM settings FINAL";
-    let rows =
-        cluster.first().quick().select(sql, |row| Ok((row.string()?, (row.u64()?, row.u64()?))));
-    Ok(rows?.into_iter().collect())
+    db.quick().select(sql, |row| Ok((row.string()?, (row.u64()?, row.u64()?))))
+}
+
+/// Of equal versions, the one that keeps more.
+fn latest_settings(cluster: &Cluster) -> Result<BTreeMap<String, (u64, u64)>> {
+    let (mut all, mut latest) = (cluster.gather(settings)?, BTreeMap::new());
+    all.sort_by_key(|&(_, (value, version))| (version, value));
+    latest.extend(all);
+    Ok(latest)
 }
 
 fn partitions(db: &Connection) -> Result<Vec<Partition>> {

@@ -85,7 +85,9 @@ fn a_list_of_shards_that_is_not_the_stores_is_refused() {
 #[ignore = "needs clickhouse-server"]
 fn a_lost_shard_is_replaced_by_giving_another_its_id() {
     let (mut place, spans) = (servers::cluster(), random_traces(9, 30));
-    place.store().write(&spans).unwrap();
+    let mut options = place.options();
+    options.limits.max_age = Some(std::time::Duration::from_secs(90 * 86_400));
+    crate::ClickHouseStore::open(&options).unwrap().write(&spans).unwrap();
     let lost = place.rows("SELECT id FROM identity").remove(0);
     place.urls[0] += "_new";
     assert!(refusal(&place.options()).contains(&lost));
@@ -95,6 +97,8 @@ fn a_lost_shard_is_replaced_by_giving_another_its_id() {
     let store = place.store();
     assert!(store.write(&spans).unwrap().stored > 0);
     check_all(&store, &spans);
+    // At the default age, the other shard's spans would now expire 76 days early.
+    assert_eq!(place.rows("SELECT value FROM settings"), ["7776000"; 2]);
 }
 
 #[test]
