@@ -2,6 +2,8 @@
 
 mod call;
 mod commands;
+#[cfg(test)]
+mod deployment;
 mod help;
 pub mod output;
 pub mod serve;
