@@ -62,10 +62,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Direct<S> {
         self.0.on_event(event, spans);
     }
 
-    /// This is how a subscriber learns that the filter is this layer's alone.
+    /// This is how a subscriber learns that the filter is this layer's alone. Callers dereference
+    /// the pointer, so it must be to a value of the type `id` that lives as long as `self`.
     #[expect(unsafe_code, reason = "the trait declares it so")]
     unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
-        // SAFETY: any pointer that it gives is into `self.0`, which lives as long as `self`.
+        if id == TypeId::of::<Self>() {
+            return Some(std::ptr::from_ref(self).cast());
+        }
+        // SAFETY: `Filtered` makes the same promise for itself and its parts, and `self` owns it.
         unsafe { self.0.downcast_raw(id) }
     }
 }

@@ -249,6 +249,20 @@ async fn a_layer_with_no_filter_sees_everything_on_either_side_of_this_one() {
     assert_eq!(log.take().len(), 2);
 }
 
+#[test]
+fn a_downcast_finds_the_layer_as_itself_and_its_neighbours_as_themselves() {
+    fn hint<L: tracing_subscriber::Layer<tracing_subscriber::Registry> + Send + Sync>(
+        layer: L,
+    ) -> Option<LevelFilter> {
+        let dispatch = Dispatch::new(registry().with(layer).with(LevelFilter::WARN));
+        assert_eq!(dispatch.downcast_ref(), Some(&LevelFilter::WARN));
+        assert_eq!(dispatch.downcast_ref::<Targets>(), None);
+        dispatch.downcast_ref::<L>()?.max_level_hint()
+    }
+    let targets = Targets::new().with_target("shop", Level::DEBUG);
+    assert_eq!(hint(Builder::new().targets(targets).build()), Some(LevelFilter::DEBUG));
+}
+
 #[tokio::test]
 async fn chosen_debug_spans_join_a_trace_and_never_start_one() {
     let targets = Targets::new().with_default(Level::INFO).with_target("mine", Level::DEBUG);
