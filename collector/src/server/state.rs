@@ -51,7 +51,7 @@ impl Collector {
             agent: server.agent.clone(),
             assigner: server.assigner.clone(),
             body_bytes: Arc::new(Semaphore::new(MAX_BODIES)),
-            writes: lane(3, "writes"),
+            writes: lane(server.repository.writes_at_once(), "writes"),
             reads: lane(8, "queries"),
             exports: lane(4, "exports"),
             uploads: lane(1, "files"),

@@ -27,13 +27,16 @@ type Routes = [[OnceLock<Box<Route>>; METHODS.len()]; 2];
 static TEMPLATES: LazyLock<RwLock<HashMap<Box<str>, &Routes>>> = LazyLock::new(RwLock::default);
 static UNROUTED: Routes = [const { [const { OnceLock::new() }; _] }; _];
 
+/// What a response began with, if one came.
+type Answer = (Option<StatusCode>, Option<Version>);
+
 pub(super) struct Route {
     pub(super) side: Side,
     /// Its name, such as `GET /orders/{id}`, and its statistics.
     pub(super) method: Method,
     pub(super) has_known_method: bool,
     attributes: SharedAttributes,
-    by_answer: Mutex<HashMap<(Option<StatusCode>, Option<Version>), SharedAttributes>>,
+    by_answer: Mutex<HashMap<Answer, SharedAttributes>>,
 }
 
 impl Route {
