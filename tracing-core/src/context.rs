@@ -128,6 +128,15 @@ impl Context {
         Ok(self)
     }
 
+    /// Removes the baggage, for work that must not pass it on.
+    #[must_use]
+    pub fn without_baggage(mut self) -> Context {
+        if self.baggage_items().next().is_some() {
+            self.extras_mut().baggage = Baggage::default();
+        }
+        self
+    }
+
     /// The W3C `tracestate` that came with the trace, or empty.
     #[inline]
     pub fn trace_state(&self) -> &str {

@@ -21,7 +21,7 @@ impl Upkeep {
         let (all, mut failing) = (shared.clone(), 0);
         let mut stops = vec![every(move || report("apply retention", expire(&all), &mut failing))?];
         // Rollups take longer, and must hold up neither retention nor each other.
-        for db in shared.cluster.shards.iter().cloned() {
+        for db in shared.cluster.shards.clone() {
             let (mut stale, mut failing) = (Vec::new(), 0);
             stops.push(every(move || match rollups::build(&db, Some(&stale)) {
                 // Another collector is building them.

@@ -157,6 +157,12 @@ impl ChannelBuilder {
         self
     }
 
+    /// Sends no baggage, as for a server that is someone else's. Calls still carry the trace.
+    pub fn without_baggage(mut self) -> Self {
+        self.dialer.settings.sends_baggage = false;
+        self
+    }
+
     /// Records no spans for this channel's calls. They still carry the current trace.
     pub fn untraced(mut self) -> Self {
         self.dialer.settings.traced = false;

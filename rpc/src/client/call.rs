@@ -82,6 +82,9 @@ impl ClientCall {
             context = context.with_deadline(deadline.into_std());
         }
         let shared = &self.channel.0;
+        if !shared.pool.settings().sends_baggage {
+            context = context.without_baggage();
+        }
         self.context = match shared.pool.settings().traced {
             true => context.or_new_trace(self.method.name),
             false => context,

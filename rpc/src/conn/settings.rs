@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub(crate) handshake_timeout: Duration,
     pub(crate) compress: bool,
     pub(crate) traced: bool,
+    pub(crate) sends_baggage: bool,
 }
 
 impl Settings {
@@ -35,6 +36,7 @@ impl Settings {
             handshake_timeout: Duration::from_secs(handshake_timeout),
             compress: false,
             traced: true,
+            sends_baggage: true,
         }
     }
 

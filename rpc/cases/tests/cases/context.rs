@@ -192,6 +192,20 @@ async fn baggage_goes_down_the_whole_tree_and_into_no_span_or_later_call() {
     assert!(!format!("{:?}", test.spans().await).contains("gôld"));
 }
 
+#[tokio::test]
+async fn a_channel_without_baggage_carries_only_the_trace() {
+    let _test = begin();
+    let stranger = serve(lab().on_one(async |_| {
+        let context = Context::current();
+        Ok(text(format!("{:?} {}", context.trace_id(), context.baggage_items().count())))
+    }))
+    .await;
+    let client: LabClient = stranger.channel().without_baggage().connect().unwrap();
+    let context = spanwire::trace::span("ask").context().with_baggage("tier", "gold").unwrap();
+    let expected = format!("{:?} 0", context.trace_id());
+    assert_eq!(context.scope(|| client.one(note(0))).await.unwrap().text, expected);
+}
+
 #[cfg(tokio_unstable)]
 mod task_hooks {
     use super::*;
