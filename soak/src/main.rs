@@ -56,7 +56,10 @@ impl Check {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<ExitCode> {
     let arguments = Arguments::parse();
-    ensure!(std::process::id() == 1, "it mounts disks and takes ports; start it with soak/run");
+    ensure!(
+        std::os::unix::process::parent_id() == 1,
+        "it mounts disks and takes ports; start it with soak/run"
+    );
     #[expect(deprecated, reason = "reqwest needs some provider, and nothing here speaks TLS")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let checks = soak(&arguments).await?;

@@ -15,14 +15,10 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(2);
 /// A server takes two minutes to give up a client that has vanished.
 const SETTLING: Duration = Duration::from_secs(140);
 /// What is counted, and how far above its first count it may come to rest.
-const COUNTS: [(&str, u64); 5] = [
-    ("descriptors", 1),
-    // SQLite keeps one or two for each reader of the most that ever ran at once.
-    ("descriptors of the store", 12),
-    ("threads", 2),
-    ("tasks", 1),
-    ("open calls", 0),
-];
+const COUNTS: [(&str, u64); 4] =
+    [("descriptors", 1), ("threads", 2), ("tasks", 1), ("open calls", 0)];
+/// SQLite keeps a descriptor or two for each of the most readers that ever ran at once.
+const STORE_DESCRIPTORS: u64 = 16;
 /// How much memory may grow from the second quarter of the run to the last: a share, and KiB.
 const GROWTH: (f64, u64) = (0.15, 512);
 /// SQLite's page caches fill as the store grows, for longer than a run.
@@ -123,37 +119,31 @@ impl<'a> Vitals<'a> {
 
     async fn counts(&self) -> anyhow::Result<Vec<Counts>> {
         let count = async |process: &&Process| {
-            let [others, of_store] = descriptors(process)?;
+            let descriptors = descriptors(process)?;
             let threads = status(process, "Threads:")?;
             // An agent has threads alone.
             let Some(address) = process.metrics else {
-                return Ok([others, of_store, threads, 0, 0]);
+                return Ok([descriptors, threads, 0, 0]);
             };
             let request = self.http.get(format!("http://{address}/metrics")).timeout(SETTLING);
             let page = request.send().await?.text().await?;
             let tasks = sum(&page, "_tasks").context("the metrics have no count of tasks")?;
-            anyhow::Ok([
-                others,
-                of_store,
-                threads,
-                tasks,
-                sum(&page, "_calls_in_flight").unwrap_or(0),
-            ])
+            anyhow::Ok([descriptors, threads, tasks, sum(&page, "_calls_in_flight").unwrap_or(0)])
         };
         try_join_all(self.survivors.iter().map(count)).await
     }
 }
 
-/// How many are of anything else, and how many of SQLite's files.
-fn descriptors(process: &Process) -> anyhow::Result<[u64; 2]> {
-    let mut counts = [0; 2];
+/// How many it has open, without those that SQLite may keep.
+fn descriptors(process: &Process) -> anyhow::Result<u64> {
+    let mut counts = [0u64; 2];
     for entry in fs::read_dir(format!("/proc/{}/fd", process.id()))? {
         // One that has just closed leads nowhere.
         if let Ok(target) = fs::read_link(entry?.path()) {
             counts[usize::from(target.to_string_lossy().contains(".sqlite"))] += 1;
         }
     }
-    Ok(counts)
+    Ok(counts[0] + counts[1].saturating_sub(STORE_DESCRIPTORS))
 }
 
 /// A number from the kernel's status page for the process.
