@@ -217,8 +217,10 @@ impl<R: Role> Driver<R> {
                 self.refuse_at = Some(now + NOTICE);
             }
             mux.retired |= self.refuse_at.take_if(|at| *at <= now).is_some();
-            if verdict == Some(Verdict::Ping) && !self.transport.ping(mux) {
-                // A peer that was not asked cannot be blamed for its silence.
+            let is_closing = mux.draining && mux.calls() == 0;
+            if verdict == Some(Verdict::Ping) && !self.transport.ping(mux) && !is_closing {
+                // A peer that was not asked cannot be blamed for its silence, unless its not
+                // reading is all that keeps the connection open.
                 self.keepalive.heard();
             }
             if verdict.is_some() {

@@ -293,3 +293,36 @@ fn ended(result: Result<(), h2::Error>) -> ConnectionError {
         error => error.into_io().map_or(ConnectionError::Http2(text), ConnectionError::Io),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+    use std::time::Duration;
+
+    use tokio::io::AsyncWriteExt;
+    use tokio::time::{sleep, timeout};
+
+    use crate::codegen::{Kind, Method, unary};
+    use crate::{Channel, ChannelBuilder};
+
+    #[tokio::test]
+    async fn a_dropped_channel_closes_its_connection_to_a_server_that_never_reads() {
+        static ONE: Method = Method::new("deaf.Deaf/One", Kind::Unary, false);
+        const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+        let (near, mut far) = tokio::io::duplex(64);
+        far.write_all(&SETTINGS).await.unwrap();
+        let near = Mutex::new(Some(near));
+        let dial = move || Box::new(near.lock().unwrap().take().unwrap()) as _;
+        let channel = ChannelBuilder::in_memory(dial).grpc().untraced().max_attempts(1);
+        let channel: Channel = channel.keepalive(Duration::from_millis(200)).connect().unwrap();
+        unary::<()>(&channel, &ONE, ()).timeout(Duration::from_millis(50)).await.unwrap_err();
+        drop(channel);
+        // An empty write tells the client nothing, and fails once it has closed.
+        let closed = async {
+            while far.write(&[]).await.is_ok() {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        timeout(Duration::from_secs(10), closed).await.unwrap();
+    }
+}
