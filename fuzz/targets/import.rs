@@ -22,6 +22,9 @@ fuzz_target!(|file: &[u8]| {
 /// The spans, and what the user is told.
 fn read(file: impl Read) -> (Vec<Span>, String) {
     let mut spans = Vec::new();
-    let outcome = import::read(file, |batch| Ok(spans.extend_from_slice(batch)));
+    let outcome = import::read(file, |batch| {
+        spans.extend_from_slice(batch);
+        Ok(())
+    });
     (spans, outcome.map_or_else(|error| error.to_string(), |rejected| rejected.reason))
 }

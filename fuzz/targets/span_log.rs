@@ -11,7 +11,7 @@ const MAGIC: &[u8] = b"\xffSPN";
 const ENVELOPE: usize = 24;
 
 fuzz_target!(|log: &[u8]| {
-    let log = if log.len() % 4 == 0 { log.to_vec() } else { mended(log) };
+    let log = if log.len().is_multiple_of(4) { log.to_vec() } else { mended(log) };
     let (stretches, blocks) = within_memory(64 * log.len() + (64 << 10), || read(&*log, &log));
     assert_eq!(read(Trickle(&log), &log).0, stretches);
     blocks.iter().for_each(check);
