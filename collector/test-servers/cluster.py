@@ -34,6 +34,8 @@ CONFIG = """<yandex>
   <timezone>UTC</timezone>
   <keep_alive_timeout>10</keep_alive_timeout>
   <mark_cache_size>67108864</mark_cache_size>
+  <!-- Or merged parts pile up for eight minutes, and take long to remove at the end. -->
+  <merge_tree><old_parts_lifetime>1</old_parts_lifetime></merge_tree>
   {tls}
 </yandex>"""
 TLS = """<https_port>{}</https_port><openSSL><server>

@@ -23,7 +23,7 @@ const CALM: Duration = Duration::from_secs(5);
 
 /// The last tier is the one that is cut off. It alone knows which traces failed.
 #[test]
-#[ignore = "needs root, iproute2, curl and clickhouse-server, and takes a minute and a half"]
+#[ignore = "needs root, iproute2, curl and clickhouse-server, and takes up to two minutes"]
 fn nothing_is_lost_or_counts_twice_after_kills_and_a_minute_cut_off() {
     let start = Instant::now();
     let note = |what: &str| println!("{:5.1} s: {what}", start.elapsed().as_secs_f32());
