@@ -22,7 +22,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::ports::{Expected, ListenError, Ports};
 use super::state::Collector;
-use super::{Server, grpc};
+use super::{Server, grpc, sampling};
 
 /// Further clients wait in the kernel's queue.
 pub(super) const MAX_CONNECTIONS: usize = 4096;
@@ -36,6 +36,7 @@ const LINGER: Duration = Duration::from_secs(2);
 /// A collector that has its port. Clients that connect wait until it serves.
 pub struct Listening {
     ports: Ports,
+    collector: Arc<Collector>,
     connection: Connection,
 }
 
@@ -67,11 +68,11 @@ impl Server {
         let collector = Collector::new(&self);
         let connection = Connection {
             router: self.routes(collector.clone()),
-            grpc: Arc::new(grpc::acceptor(collector, self.token, DRAIN)),
+            grpc: Arc::new(grpc::acceptor(collector.clone(), self.token, DRAIN)),
             tls: self.tls,
             patience: self.patience,
         };
-        Listening { ports, connection }
+        Listening { ports, collector, connection }
     }
 }
 
@@ -109,6 +110,7 @@ impl Listening {
         drop((self.ports, running));
         let drained = async { while connections.join_next().await.is_some() {} };
         let _ = tokio::join!(timeout(DRAIN, drained), self.connection.grpc.shutdown());
+        sampling::last_call(&self.collector).await;
     }
 }
 

@@ -17,6 +17,8 @@ use crate::api;
 use crate::sampling::Status;
 
 const TEND_EVERY: Duration = Duration::from_millis(600);
+/// As long as an agent that is stopped stays for the last reports.
+const LAST_CALL: Duration = Duration::from_secs(4);
 
 pub(super) async fn status(
     State(collector): State<Arc<Collector>>,
@@ -62,6 +64,17 @@ pub(super) fn tend_gate(collector: &Arc<Collector>) {
     if !collector.is_tending.swap(true, SeqCst) {
         tokio::spawn(tend(Arc::downgrade(collector)));
     }
+}
+
+/// Before a collector stops, lets the gate store the held spans whose traces have just turned out
+/// to matter.
+pub(super) async fn last_call(collector: &Collector) {
+    let tended = async {
+        while collector.is_tending.load(SeqCst) {
+            tokio::time::sleep(TEND_EVERY / 10).await;
+        }
+    };
+    let _ = tokio::time::timeout(LAST_CALL, tended).await;
 }
 
 async fn tend(collector: Weak<Collector>) {

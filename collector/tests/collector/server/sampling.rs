@@ -85,3 +85,18 @@ fn otlp_is_thinned_and_a_trace_that_fails_later_is_stored_whole() {
     assert_eq!([weights(sampled[0]), weights(skipped[0])], [[4.0; 2], [0.0; 2]]);
     assert!(metrics().contains("traces_total{outcome=\"rescued\",reason=\"failed\"} 1\n"));
 }
+
+#[test]
+fn a_collector_that_is_stopped_first_stores_the_failed_traces_that_it_holds() {
+    let mut collector = Collector::start();
+    assert_eq!(put(&collector, r#"{"keep": "1/1000000"}"#).0, 200);
+    let (start, status) = (api::now() + 60_000_000_000, SpanStatus::Error("declined".into()));
+    let failed = otlp_json(&[Span { start, status, ..span(1, 1, "shop", (0, 1)) }]);
+    assert_eq!(answer(collector.post("/v1/traces", "application/json", failed)).0, 200);
+    collector.stop.take();
+    let began = Instant::now();
+    while collector.spans() == 0 {
+        assert!(began.elapsed() < Duration::from_secs(20), "the trace was lost");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
