@@ -9,6 +9,7 @@ use spanwire::builtin::reflection::{
 };
 use spanwire::prost::Message;
 use spanwire::prost_types::FileDescriptorProto;
+use spanwire::trace::TestRecorder;
 use spanwire::{Code, Server, Status};
 use spanwire_codegen_cases::kinds::{CounterServer, PostServer};
 
@@ -44,6 +45,7 @@ fn summary(answer: &Answer) -> String {
 
 #[tokio::test]
 async fn every_kind_of_question_is_answered() {
+    let _spans = TestRecorder::start();
     let symbol = |name: &str| Some(Question::FileContainingSymbol(name.into()));
     let file = |name: &str| Some(Question::FileByFilename(name.into()));
     let numbers = |name: &str| Some(Question::AllExtensionNumbersOfType(name.into()));
@@ -86,6 +88,7 @@ async fn every_kind_of_question_is_answered() {
 
 #[tokio::test]
 async fn a_file_comes_with_all_its_imports_and_its_custom_options() {
+    let _spans = TestRecorder::start();
     let question = Question::FileContainingSymbol("kinds.Post".into());
     let answers = ask(server(), vec![Some(question)]).await.unwrap();
     let [Answer::FileDescriptorResponse(files)] = &answers[..] else { panic!("{answers:?}") };
@@ -101,6 +104,7 @@ async fn a_file_comes_with_all_its_imports_and_its_custom_options() {
 
 #[tokio::test]
 async fn reflection_can_be_turned_off() {
+    let _spans = TestRecorder::start();
     let error = ask(server().without_reflection(), vec![None]).await.unwrap_err();
     assert_eq!(error.code(), Code::Unimplemented);
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures_util::{TryStreamExt, stream};
 use spanwire::prost_types::Timestamp;
+use spanwire::trace::TestRecorder;
 use spanwire::{Bytes, Status, Streaming};
 use spanwire_codegen_cases::deep::er::v1::Item;
 use spanwire_codegen_cases::kinds::{self, Number, Parcel, parcel};
@@ -45,6 +46,7 @@ impl kinds::Counter for Handlers {
 
 #[tokio::test]
 async fn all_four_kinds_of_method_work() {
+    let _spans = TestRecorder::start();
     let counter = spanwire::local(kinds::CounterServer::new(Handlers));
     assert_eq!(counter.double(Number { value: 4 }).await.unwrap().value, 8);
     assert_eq!(all(counter.count_to(Number { value: 3 }).await).await, numbers([1, 2, 3]));
@@ -73,6 +75,7 @@ impl kinds::WellKnown for Handlers {
 
 #[tokio::test]
 async fn well_known_types_are_requests_and_replies_even_when_empty() {
+    let _spans = TestRecorder::start();
     let client = spanwire::local(kinds::WellKnownServer::new(Handlers));
     client.nothing(()).await.unwrap();
     assert_eq!(all(client.nothings(stream::iter([(); 3])).await).await, [(); 3]);
@@ -90,6 +93,7 @@ impl kinds::Post for Handlers {
 
 #[tokio::test]
 async fn a_service_uses_messages_of_other_files_packages_and_compile_calls() {
+    let _spans = TestRecorder::start();
     let parcel = Parcel {
         item: Some(Item { name: "tea".into() }),
         data: Bytes::from_static(b"\0\xff"),
@@ -109,6 +113,7 @@ impl external::Shelf for Handlers {
 
 #[tokio::test]
 async fn a_service_uses_messages_of_another_crate() {
+    let _spans = TestRecorder::start();
     let shelf = spanwire::local(external::ShelfServer::new(Handlers));
     let item = Item { name: "tea".into() };
     let labelled = shelf.label(item.clone()).await.unwrap();
@@ -138,6 +143,7 @@ impl kinds::Flaky for FailsOnce {
 
 #[tokio::test]
 async fn only_methods_with_an_idempotency_level_are_retried() {
+    let _spans = TestRecorder::start();
     use kinds::FlakyClient;
     let methods: [fn(&FlakyClient, Number) -> _; 3] =
         [FlakyClient::charge, FlakyClient::get, FlakyClient::put];
