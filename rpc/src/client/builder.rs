@@ -11,10 +11,13 @@ use super::pool::Pool;
 use super::resolve::{Lookup, Resolver};
 use super::{Channel, ClientCall, Hedge, Shared};
 use crate::address::Scheme;
-use crate::conn::{Io, Settings, Side};
+use crate::conn::{Io, Settings, Side, Wire};
 use crate::middleware::Chain;
 use crate::routing::Picker;
 use crate::{Address, ConfigError, Next, Reply, Status};
+
+/// A large message waits for HTTP/2's window part by part, where the native wire sends it whole.
+const GRPC_STREAM_WINDOW: usize = 2 << 20;
 
 /// Sets a [`Channel`]'s options. The defaults suit most services.
 #[must_use]
@@ -25,6 +28,7 @@ pub struct ChannelBuilder {
     refresh: Duration,
     dialer: Dialer,
     middleware: Chain<ClientCall>,
+    stream_window: Option<usize>,
     max_attempts: u32,
     hedge: Option<Hedge>,
 }
@@ -38,6 +42,7 @@ impl ChannelBuilder {
             refresh: Duration::from_secs(10),
             dialer: Dialer::new(Settings::new(Side::Client)),
             middleware: Chain::default(),
+            stream_window: None,
             max_attempts: 3,
             hedge: None,
         }
@@ -138,9 +143,10 @@ impl ChannelBuilder {
         self
     }
 
-    /// How far a stream of replies may run ahead of its reader. The default is 512 KiB.
+    /// How far a stream of replies may run ahead of its reader. The default is 512 KiB, or 2 MiB
+    /// over gRPC.
     pub fn stream_window(mut self, bytes: usize) -> Self {
-        self.dialer.settings.stream_window = bytes;
+        self.stream_window = Some(bytes);
         self
     }
 
@@ -180,7 +186,7 @@ impl ChannelBuilder {
     /// Speaks gRPC, as an address that starts with `grpc://` does: for a channel that has none.
     #[cfg(feature = "grpc")]
     pub fn grpc(mut self) -> Self {
-        self.dialer.wire = crate::conn::Wire::Grpc;
+        self.dialer.wire = Wire::Grpc;
         self
     }
 
@@ -193,12 +199,16 @@ impl ChannelBuilder {
 
     /// Makes a client, or a bare [`Channel`]. Nothing is connected until the first call.
     pub fn connect<C: From<Channel>>(mut self) -> Result<C, ConfigError> {
-        self.dialer.settings.check()?;
         Settings::check_period(self.refresh, "refresh")?;
         ConfigError::unless(self.max_attempts > 0, "max_attempts", "expected at least 1")?;
         self.hedge.as_ref().map_or(Ok(()), Hedge::check)?;
         let (scheme, servers) = Scheme::split(&self.address)?;
         self.dialer.follow(scheme, &self.address)?;
+        let default = (self.dialer.wire != Wire::Native).then_some(GRPC_STREAM_WINDOW);
+        if let Some(window) = self.stream_window.or(default) {
+            self.dialer.settings.stream_window = window;
+        }
+        self.dialer.settings.check()?;
         let resolver = match self.lookup {
             _ if self.picker.is_some() => Resolver::exactly(None),
             Some(lookup) => Resolver::custom(&servers, lookup),

@@ -89,14 +89,15 @@ async fn a_producer_stalls_within_its_windows_while_other_calls_go_on() {
     let mut replies = client.down(sized(KIB)).await.unwrap();
     tokio::spawn(client.up(endless(sized(KIB), sent)));
     sleep(SECOND).await;
-    // The receiver's window of 512 KiB, and the sender's 128 KiB with three batches around it.
-    assert!((512..=750).contains(&made.get()), "{}", made.get());
+    // The receiver's window of 2 MiB, and the sender's 128 KiB with three batches around it.
+    assert!((2000..=2290).contains(&made.get()), "{}", made.get());
     // A handler starts with up to a window in hand.
     assert!((512..=1260).contains(&sent.get()), "{}", sent.get());
     assert!(client.one(sized(MIB)).await == Ok(sized(MIB)));
-    assert_eq!(replies.by_ref().take(2000).count().await, 2000);
+    assert_eq!(replies.by_ref().take(5000).count().await, 5000);
     sleep(SECOND).await;
-    assert!((2256..=3800).contains(&made.get()), "{}", made.get());
+    // Beyond those, at least half a window, and at most the one in hand and the next.
+    assert!((6024..=9500).contains(&made.get()), "{}", made.get());
 }
 
 #[tokio::test]
