@@ -67,14 +67,10 @@ fn the_sample_program_runs_and_its_calls_are_traced() {
         let customer = UserCrate::program("customer").envs(settings).output().unwrap();
         assert_eq!(customer.stdout, b"paid 250\n", "{customer:?}");
 
+        let command = build_command();
         let spanwire = |arguments: &[&str]| {
-            let mut cargo = Command::new(env!("CARGO"));
-            cargo.args(["run", "--quiet", "--package", "spanwire-cli", "--"]).args(arguments);
-            // A store that the command opens stays in the temporary folder too.
-            cargo.env("XDG_DATA_HOME", shop.path("data"));
-            cargo.current_dir(checkout()).envs(settings).output().unwrap()
+            Command::new(&command).args(arguments).envs(settings).output().unwrap()
         };
-        assert!(spanwire(&["--version"]).status.success());
         eventually(|| {
             let output = spanwire(&["trace", "--last"]);
             let shown = String::from_utf8_lossy(&output.stdout);
@@ -152,4 +148,19 @@ fn real_services_compile_without_warnings_or_doctests() {
     let code = fs::read_to_string(user.path("src/spanwire_protos.rs")).unwrap();
     assert!(declared > 0);
     assert_eq!(code.matches("-> ::spanwire::Call<").count(), declared);
+}
+
+/// Builds the `spanwire` command as the workspace's tests do, so that nothing is built twice.
+fn build_command() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["test", "--quiet", "--workspace", "--test", "cli", "--no-run"]);
+    // Build scripts watch the variables that cargo has set for this test.
+    let is_for_test = |name: &String| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|it| name.starts_with(it))
+    };
+    for name in std::env::vars().map(|(name, _)| name).filter(is_for_test) {
+        cargo.env_remove(name);
+    }
+    assert!(cargo.current_dir(checkout()).status().unwrap().success());
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug").join("spanwire")
 }
