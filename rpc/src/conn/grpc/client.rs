@@ -1,28 +1,25 @@
 //! The client's end of the bridge: calls become HTTP/2 streams, as many at once as the server allows.
 
-use std::net::Ipv6Addr;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use h2::client::{Builder, Connection, ResponseFuture, SendRequest};
-use h2::{Reason, RecvStream, SendStream};
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use h2::Reason;
+use h2::client::{Builder, Connection, SendRequest};
+use http::{HeaderMap, Method, Request, Uri};
 use tokio::time::Instant;
 
-use super::headers::{self, ENCODING, GZIP, TIMEOUT, quote};
-use super::inflow::Inflow;
+use super::headers::{ENCODING, GZIP, TIMEOUT};
 use super::news::News;
 use super::orders::{Order, Payload};
 use super::pipe::Pipe;
-use super::request::write_timeout;
-use super::status::{self, STATUS};
+use super::reply::{Call, cut_off};
+use super::request::{origin, write_timeout};
 use super::{MAX_FRAME, MIN_WINDOW, SMALL_FRAME_BUDGET, ended};
 use crate::conn::{Failure, Fate, Mux, Peer, Settings, Side};
-use crate::wire::{End, Flags, Pairs, preface};
-use crate::{Address, Code, ConnectionError, Status};
+use crate::wire::preface;
+use crate::{ConnectionError, Status};
 
 /// Room for a status with its message and details, and metadata, each at its limit.
 const MAX_HEADERS: u32 = 128 * 1024;
@@ -48,17 +45,6 @@ pub(super) struct Calling {
     crowded: bool,
     /// When it last pinged, if the server has sent nothing to any call since.
     pinged: Option<Instant>,
-}
-
-struct Call {
-    waker: Waker,
-    body: SendStream<Payload>,
-    reply: Reply,
-}
-
-enum Reply {
-    Awaited(ResponseFuture),
-    Begun(Inflow),
 }
 
 impl Calling {
@@ -203,18 +189,15 @@ impl Calling {
         };
         // A sender remembers its last stream, and takes no other until that has been written.
         let mut sender = self.sender.clone().ok_or_else(|| unsent(&"the connection is closing"))?;
-        let (mut reply, mut body) =
+        let (reply, mut body) =
             sender.send_request(request, false).map_err(|error| unsent(&error))?;
-        let waker = news.stream_waker(id);
-        // Nothing can have come yet. This leaves the waker.
-        let _ = Pin::new(&mut reply).poll(&mut Context::from_waker(&waker));
         if let Some((payloads, ended)) = self.held.remove(&id) {
             payloads.into_iter().for_each(|payload| _ = body.send_data(payload, false));
             if ended {
                 let _ = body.send_data(Payload::empty(), true);
             }
         }
-        self.calls.insert(id, Call { waker, body, reply: Reply::Awaited(reply) });
+        self.calls.insert(id, Call::new(news.stream_waker(id), body, reply));
         Ok(())
     }
 
@@ -230,12 +213,7 @@ impl Calling {
                 self.calls.remove(&id);
                 return drop(self.held.remove(&id));
             }
-            Order::Taken => {
-                if let Some(Call { reply: Reply::Begun(inflow), .. }) = call {
-                    inflow.open_window();
-                }
-                return;
-            }
+            Order::Taken => return call.into_iter().for_each(Call::open_window),
             Order::Open | Order::Metadata { .. } | Order::Drain => return,
         };
         if let Some(call) = call {
@@ -249,23 +227,9 @@ impl Calling {
     /// Looks at a stream that has changed.
     pub(super) fn visit(&mut self, id: u32, mux: &mut Mux) {
         let Some(call) = self.calls.get_mut(&id) else { return };
-        let Poll::Ready(result) = call.receive(id, mux, &mut self.pinged) else { return };
-        match result {
-            Ok(end) if end.code == Code::Cancelled as u32 && expire(id, mux) => {}
-            // `receive` has failed any stream for which this would be an error.
-            Ok(end) => _ = mux.end(id, end),
-            Err(error) if error.reason() == Some(Reason::CANCEL) && expire(id, mux) => {}
-            Err(error) => {
-                if let Some(mut failure) = cut_off(&error, &self.origin) {
-                    // Headers show that the call has run, whatever a proxy says later.
-                    if matches!(call.reply, Reply::Begun(_)) && failure.fate != Fate::Answered {
-                        failure.fate = Fate::Lost;
-                    }
-                    mux.fail(id, failure);
-                }
-            }
+        if call.visit(id, mux, &mut self.pinged, &self.origin).is_ready() {
+            self.calls.remove(&id);
         }
-        self.calls.remove(&id);
     }
 
     pub(super) fn may_ping(&mut self, mux: &Mux) -> bool {
@@ -287,120 +251,5 @@ impl Calling {
         self.calls.shrink_to(self.calls.len() * 2);
         self.held.shrink_to_fit();
         self.opening.shrink_to_fit();
-    }
-}
-
-impl Call {
-    /// Gives the mux the reply so far. Ready with the call's status.
-    fn receive(
-        &mut self,
-        id: u32,
-        mux: &mut Mux,
-        pinged: &mut Option<Instant>,
-    ) -> Poll<Result<End, h2::Error>> {
-        let cx = &mut Context::from_waker(&self.waker);
-        loop {
-            let inflow = match &mut self.reply {
-                Reply::Begun(inflow) => inflow,
-                Reply::Awaited(reply) => {
-                    let response = ready!(Pin::new(reply).poll(cx))?;
-                    *pinged = None;
-                    match begin(response, id, mux) {
-                        Ok(inflow) => self.reply = Reply::Begun(inflow),
-                        Err(end) => return Poll::Ready(Ok(end)),
-                    }
-                    continue;
-                }
-            };
-            let body = inflow.poll(id, mux, cx)?;
-            *pinged = None;
-            ready!(body);
-            let end = match ready!(inflow.body.poll_trailers(cx))? {
-                Some(trailers) => finish(&trailers, id, mux),
-                None => End::of(&Status::internal("the reply ended without gRPC's trailers")),
-            };
-            if end.code == 0 {
-                inflow.check_end(id, mux);
-            }
-            return Poll::Ready(Ok(end));
-        }
-    }
-}
-
-/// Reads a response's headers. They may be the end of the call.
-fn begin(response: Response<RecvStream>, id: u32, mux: &mut Mux) -> Result<Inflow, End> {
-    let (parts, body) = response.into_parts();
-    // A success counts only at the end: a server may have copied it from another call's trailers.
-    if parts.headers.get(STATUS).is_some_and(|status| status != "0" || body.is_end_stream()) {
-        return Err(finish(&parts.headers, id, mux));
-    }
-    let content_type = parts.headers.get(CONTENT_TYPE);
-    if parts.status != StatusCode::OK || !content_type.is_some_and(headers::is_grpc) {
-        let message = format!(
-            "the reply is not gRPC, and may be a proxy's: HTTP {}, with content type {}",
-            parts.status,
-            quote(content_type)
-        );
-        return Err(End::of(&Status::new(status::of_http(parts.status), message)));
-    }
-    pass_on(&parts.headers, false, id, mux);
-    Ok(Inflow::new(body, parts.headers.get(ENCODING) == Some(&GZIP)))
-}
-
-fn finish(trailers: &HeaderMap, id: u32, mux: &mut Mux) -> End {
-    pass_on(trailers, true, id, mux);
-    status::read(trailers)
-}
-
-/// Gives the mux the metadata among a reply's headers or trailers.
-fn pass_on(fields: &HeaderMap, trailers: bool, id: u32, mux: &mut Mux) {
-    let mut pairs = Vec::new();
-    let read = |(name, value): (&http::HeaderName, _)| {
-        headers::read(name.as_str(), value, trailers, &mut pairs)
-    };
-    match fields.iter().try_for_each(read) {
-        Ok(()) => mux.metadata(id, Pairs { pairs }, Flags::NONE.with(Flags::LAST, trailers)),
-        Err(status) => mux.stop(id, status),
-    }
-}
-
-/// Fails the call if its deadline has passed. Servers often cancel such a call.
-fn expire(id: u32, mux: &mut Mux) -> bool {
-    let deadline = mux.stream(id).and_then(|stream| stream.deadline);
-    deadline.is_some_and(|deadline| deadline <= Instant::now())
-        && mux.fail(id, Status::deadline_exceeded("the deadline passed").into())
-}
-
-/// What became of a stream that HTTP/2 ended. `None` is the loss of the whole connection, of which
-/// the driver tells every call.
-fn cut_off(error: &h2::Error, origin: &str) -> Option<Failure> {
-    let (code, fate) = match error.reason()? {
-        // Only streams above a `GOAWAY`'s last get its error.
-        _ if error.is_go_away() => {
-            error.is_remote().then_some((Code::Unavailable, Fate::Missed))?
-        }
-        Reason::REFUSED_STREAM => (Code::Unavailable, Fate::Refused { redirect: None }),
-        reason => (status::of_reset(reason), Fate::Answered),
-    };
-    let cause = match error.is_go_away() {
-        true => "it is closing the connection".into(),
-        false => format!("its stream was reset with {:?}", error.reason()?),
-    };
-    Some(Failure { status: Status::new(code, format!("{origin} ended the call: {cause}")), fate })
-}
-
-fn origin(peer: &Peer, host: &str) -> String {
-    let scheme = if peer.is_encrypted() { "https" } else { "http" };
-    let origin = match peer.address() {
-        Address::Tcp(at) if host.parse::<Ipv6Addr>().is_ok() => {
-            format!("{scheme}://[{host}]:{}", at.port())
-        }
-        Address::Tcp(at) => format!("{scheme}://{host}:{}", at.port()),
-        _ => format!("{scheme}://{host}"),
-    };
-    // A channel with a resolver of its own may have any name.
-    match Uri::try_from(&origin) {
-        Ok(uri) if uri.path() == "/" && uri.query().is_none() => origin,
-        _ => format!("{scheme}://localhost"),
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! Calls use the same mux as on the native wire, so all that is above it knows nothing of gRPC.
 //! The bridge turns the mux's frames into `orders` for HTTP/2 streams, and the bytes of those
-//! streams into messages (`inflow`). `server` and `client` hold what differs between the ends, and
-//! `headers` what gRPC writes in HTTP's fields.
+//! streams into messages (`inflow`). `server`, and `client` with `reply`, hold what differs between
+//! the ends, and `headers` what gRPC writes in HTTP's fields.
 //!
 //! Only the driver's task touches `h2`. So the wakers that `h2` gets wake no task: they leave
 //! `news`, which the bridge reads before it returns. The socket gets the task's waker from `pipe`.
@@ -14,6 +14,7 @@ mod inflow;
 mod news;
 mod orders;
 mod pipe;
+mod reply;
 mod request;
 mod server;
 mod status;

@@ -1,5 +1,6 @@
 //! A request's headers: what a client writes, and what a server makes of them.
 
+use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, TE, USER_AGENT};
@@ -9,9 +10,9 @@ use prost::Message;
 use spanwire_trace::{Context, w3c};
 
 use super::headers::{self, ACCEPT_ENCODING, ENCODING, GENERATION, GRPC, GZIP, TIMEOUT, quote};
-use crate::conn::{Key, Opening};
+use crate::conn::{Key, Opening, Peer};
 use crate::wire::Extras;
-use crate::{ConnectionError, Metadata, Status};
+use crate::{Address, ConnectionError, Metadata, Status};
 
 const KEY: HeaderName = HeaderName::from_static("spanwire-key");
 const AGENT: &str = concat!("grpc-rust-spanwire/", env!("CARGO_PKG_VERSION"));
@@ -55,6 +56,23 @@ pub(crate) fn request_headers(context: &Context, extras: &[u8]) -> Result<Header
         }
     });
     Ok(headers)
+}
+
+/// A request's scheme and authority.
+pub(super) fn origin(peer: &Peer, host: &str) -> String {
+    let scheme = if peer.is_encrypted() { "https" } else { "http" };
+    let origin = match peer.address() {
+        Address::Tcp(at) if host.parse::<Ipv6Addr>().is_ok() => {
+            format!("{scheme}://[{host}]:{}", at.port())
+        }
+        Address::Tcp(at) => format!("{scheme}://{host}:{}", at.port()),
+        _ => format!("{scheme}://{host}"),
+    };
+    // A channel with a resolver of its own may have any name.
+    match Uri::try_from(&origin) {
+        Ok(uri) if uri.path() == "/" && uri.query().is_none() => origin,
+        _ => format!("{scheme}://localhost"),
+    }
 }
 
 /// Keeps a value that never repeats from pushing those that do out of HPACK's table.
