@@ -22,7 +22,7 @@ type HostTest = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 /// Gives each outgoing request a span, and passes the trace on in its headers.
 ///
 /// It wraps hyper-util's client, or any tower service like it. With feature `reqwest`, give it to
-/// a `TracedClient`, or to `SendTraced::send_traced_with`.
+/// a `TracedClient`.
 #[derive(Clone, Default)]
 pub struct ClientLayer {
     gets_baggage: Option<HostTest>,
@@ -38,7 +38,7 @@ impl ClientLayer {
     }
 
     /// Sends the baggage to the hosts that pass this test. It is given a URL's host, in lower case
-    /// and without the port. With reqwest, this takes a `TracedClient`.
+    /// and without the port.
     #[must_use]
     pub fn send_baggage_to(mut self, host: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         self.gets_baggage = Some(Arc::new(host));
@@ -61,11 +61,6 @@ impl ClientLayer {
     pub fn record_paths(mut self) -> Self {
         self.record_paths = true;
         self
-    }
-
-    #[cfg(feature = "reqwest")]
-    pub(super) fn without_baggage(self) -> Self {
-        ClientLayer { gets_baggage: None, ..self }
     }
 
     /// Starts a request's span, and makes its trace headers those of that span.

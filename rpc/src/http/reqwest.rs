@@ -20,29 +20,32 @@ use super::{ClientLayer, ResponseFuture};
 /// # Ok(())
 /// # }
 /// ```
-pub trait SendTraced: Sized {
-    /// Sends the request in a child of the span that is current now, with the default settings.
-    fn send_traced(self) -> impl Future<Output = reqwest::Result<Response>> + Send + 'static {
-        self.send_traced_with(ClientLayer::new())
-    }
+///
+/// It never sends baggage, which reqwest would take along wherever a redirect leads. Use a
+/// [`TracedClient`] for that.
+pub trait SendTraced {
+    /// Sends the request in a child of the span that is current now.
+    fn send_traced(self) -> impl Future<Output = reqwest::Result<Response>> + Send + 'static;
 
-    /// The same, with the settings of `layer`, which is cheap to clone.
-    ///
-    /// It never sends baggage, which reqwest would take along wherever a redirect leads. Use a
-    /// [`TracedClient`] for that.
-    fn send_traced_with(
+    /// The same, with the span named by a route such as `/rates/{currency}`.
+    fn send_traced_as(
         self,
-        layer: ClientLayer,
+        route: &'static str,
     ) -> impl Future<Output = reqwest::Result<Response>> + Send + 'static;
 }
 
 impl SendTraced for RequestBuilder {
-    fn send_traced_with(
+    fn send_traced(self) -> impl Future<Output = reqwest::Result<Response>> + Send + 'static {
+        let (client, request) = self.build_split();
+        send(client, request, ClientLayer::new(), Context::current())
+    }
+
+    fn send_traced_as(
         self,
-        layer: ClientLayer,
+        route: &'static str,
     ) -> impl Future<Output = reqwest::Result<Response>> + Send + 'static {
         let (client, request) = self.build_split();
-        send(client, request, layer.without_baggage(), Context::current())
+        send(client, request, ClientLayer::new().routes(move |_| Some(route)), Context::current())
     }
 }
 

@@ -91,7 +91,7 @@ async fn a_redirect_never_takes_baggage_to_a_host_that_is_not_named() {
     let url = host(Router::new().fallback(async move || Redirect::to(&stranger))).await;
     let layer = ClientLayer::new().send_baggage_to(|host| host == "127.0.0.1");
 
-    let followed = gold().scope(|| browser().get(&url).send_traced_with(layer.clone())).await;
+    let followed = gold().scope(|| browser().get(&url).send_traced()).await;
     assert_eq!(followed.unwrap().text().await.unwrap(), r#"["traceparent"] None"#);
     let http = TracedClient::new(browser_builder(), layer).unwrap();
     let unfollowed = gold().scope(|| http.send(browser().get(&url))).await;
@@ -116,10 +116,9 @@ async fn a_failure_is_named_by_its_cause_and_is_kept_even_unsampled() {
         browser().get(url + "/hang?key=secret").timeout(MS * 20),
         browser().get(format!("http://{}/?key=secret", closed.local_addr().unwrap())),
     ];
-    let layer = ClientLayer::new().routes(|_| Some("/failures"));
     for request in requests {
         let unsampled = w3c::extract([("traceparent", UNSAMPLED)]);
-        if let Ok(response) = unsampled.scope(|| request.send_traced_with(layer.clone())).await {
+        if let Ok(response) = unsampled.scope(|| request.send_traced_as("/failures")).await {
             let _ = response.bytes().await;
         }
     }
@@ -134,7 +133,7 @@ async fn a_failure_is_named_by_its_cause_and_is_kept_even_unsampled() {
         ]
     );
     assert_has(&failures[3], "ConnectionRefused: Connection refused");
-    assert!(spans.iter().all(|span| span.weight == 0.0));
+    assert!(spans.iter().all(|span| span.weight == 0.0 && &*span.name == "GET /failures"));
 }
 
 #[tokio::test]
