@@ -38,7 +38,8 @@ pub(super) fn client_config(config: &Config) -> Result<ClientConfig, ConfigError
         return Ok(builder.with_no_client_auth());
     };
     let key = PrivateKeyDer::from_pem_slice(&read(key_file)?);
-    let key = key.map_err(|error| unusable(key_file, error))?;
+    // The parser's own errors may quote a line of the key.
+    let key = key.map_err(|_| unusable(key_file, "it has no sound, unencrypted private key"))?;
     let built = builder.with_client_auth_cert(certificates(certificate)?, key);
     built.map_err(|error| unusable(key_file, error))
 }

@@ -30,13 +30,11 @@ pub enum ReadError {
     /// It is not JSON, or a field has the wrong type.
     #[error("not OTLP JSON: {0}")]
     Json(String),
-    /// Lists and maps nest too deeply.
+    /// Lists and maps nest too deeply, in a resource or a scope. A span that does is [`Rejected`].
     #[error("an attribute's value nests more than {MAX_DEPTH} levels deep; flatten it")]
     TooDeep,
-    /// One span holds too much.
-    #[error(
-        "a span has more than {MAX_PARTS} attributes, events and links; lower the SDK's limits"
-    )]
+    /// A resource or a scope holds too much. A span that does is [`Rejected`].
+    #[error("there are more than {MAX_PARTS} attributes, events and links; lower the SDK's limits")]
     TooManyParts,
 }
 

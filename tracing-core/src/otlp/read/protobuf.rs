@@ -16,7 +16,7 @@ type Result<T> = std::result::Result<T, ReadError>;
 
 /// Reads an `ExportTraceServiceRequest`, and gives each span to `sink` as soon as it is read.
 ///
-/// A span without valid IDs is left out and counted. Unknown fields are skipped.
+/// A span without valid IDs, or past a limit, is left out and counted. Unknown fields are skipped.
 pub fn read_protobuf(message: &[u8], sink: impl FnMut(Span)) -> Result<Rejected> {
     let mut reader = Reader {
         sink,
@@ -91,8 +91,14 @@ impl<F: FnMut(Span)> Reader<F> {
         }
         let (scope, mut fields) = (Arc::new(scope), message.message()?);
         while let Some((number, field)) = fields.read()? {
-            if number == 2 {
-                self.span(field.message()?, resource, &scope)?;
+            if number != 2 {
+                continue;
+            }
+            match self.span(field.message()?, resource, &scope) {
+                Err(excess @ (ReadError::TooDeep | ReadError::TooManyParts)) => {
+                    self.rejected.add(&span_name(field.message()?)?, excess);
+                }
+                read => read?,
             }
         }
         Ok(())
@@ -276,6 +282,16 @@ fn list<T>(message: Field<'_>, mut read: impl FnMut(Field<'_>) -> Result<T>) -> 
         }
     }
     Ok(items)
+}
+
+fn span_name(mut fields: Fields<'_>) -> Result<String> {
+    let mut name = String::new();
+    while let Some((number, field)) = fields.read()? {
+        if number == 5 {
+            name = field.string()?;
+        }
+    }
+    Ok(name)
 }
 
 fn read_status(mut fields: Fields<'_>) -> Result<SpanStatus> {

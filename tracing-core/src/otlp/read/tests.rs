@@ -167,14 +167,23 @@ fn json_errors_give_the_place() {
 }
 
 #[test]
-fn nesting_and_size_have_the_same_limits_in_both_encodings() {
+fn a_span_past_a_limit_costs_only_itself() {
+    let refusal = |field: &str, value: serde_json::Value| {
+        let (spans, rejected) = read(&request(json!([{"name": "big", field: value}, {}]))).unwrap();
+        assert_eq!(spans.len() as u64 + rejected.spans, 2);
+        rejected.reason
+    };
     let nested = |depth| {
         let wrap = |value, _| json!({"kvlistValue": {"values": [{"key": "k", "value": value}]}});
-        read(&with_value((0..depth).fold(json!({"boolValue": true}), wrap))).err()
+        let value = (0..depth).fold(json!({"boolValue": true}), wrap);
+        refusal("attributes", json!([{"key": "k", "value": value}]))
     };
-    assert_eq!((nested(MAX_DEPTH), nested(MAX_DEPTH + 1)), (None, Some(ReadError::TooDeep)));
-    let events = |count| read(&request(json!([{"events": vec![json!({}); count]}]))).err();
-    assert_eq!((events(MAX_PARTS), events(MAX_PARTS + 1)), (None, Some(ReadError::TooManyParts)));
+    let events = |count| refusal("events", vec![json!({}); count].into());
+    assert_eq!([nested(MAX_DEPTH), events(MAX_PARTS)], ["", ""]);
+    assert_eq!(
+        [nested(MAX_DEPTH + 1), events(MAX_PARTS + 1)],
+        [ReadError::TooDeep, ReadError::TooManyParts].map(|why| format!("span \"big\": {why}"))
+    );
 }
 
 #[test]
@@ -184,6 +193,11 @@ fn text_that_was_cut_inside_a_character_is_kept() {
     assert_eq!(
         from_protobuf(&bytes).unwrap().0[0].attributes[0].1,
         Value::Str("ab\u{fffd}".into())
+    );
+    let json = with_value(json!({"stringValue": "😀~"})).to_string().replace('~', r"\ud83d");
+    assert_eq!(
+        from_json(&json).unwrap().0[0].attributes[0].1,
+        Value::Str("😀\u{fffd}\u{fffd}\u{fffd}".into())
     );
 }
 

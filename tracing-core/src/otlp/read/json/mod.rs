@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use self::scalars::{Base64, Enum, Id, Number, null_as_default};
+use self::scalars::{Base64, Enum, Id, Number, Text, null_as_default};
 use super::{BAD_PARENT_ID, BAD_SPAN_ID, BAD_TRACE_ID, MAX_DEPTH, MAX_PARTS, ReadError, Rejected};
 use crate::w3c::weight;
 use crate::{Attributes, Event, Link, Resource, Scope, Span, SpanId, SpanKind, TraceId, Value};
 
 /// Reads one OTLP JSON document, and gives each span to `sink`.
 ///
-/// A span without valid IDs is left out and counted. Unknown fields are skipped.
+/// A span without valid IDs, or past a limit, is left out and counted. Unknown fields are skipped.
 ///
 /// ```
 /// let json = br#"{"resourceSpans": [{"scopeSpans": [{"spans": [
@@ -51,20 +51,26 @@ impl JsonResourceSpans {
         let resource = Arc::new(Resource {
             attributes: Parts::default().attributes(resource.attributes, 0)?,
             dropped_attributes: resource.dropped_attributes_count.0,
-            schema_url,
+            schema_url: schema_url.0,
         });
         let mut rejected = Rejected::default();
         for ScopeSpans { scope, spans, schema_url } in scope_spans {
             let scope = Arc::new(Scope {
-                name: scope.name,
-                version: scope.version,
+                name: scope.name.0,
+                version: scope.version.0,
                 attributes: Parts::default().attributes(scope.attributes, 0)?,
                 dropped_attributes: scope.dropped_attributes_count.0,
-                schema_url,
+                schema_url: schema_url.0,
             });
             for span in spans {
                 match span {
-                    CheckedSpan::Valid(ids, span) => sink(span.into_span(ids, &resource, &scope)?),
+                    CheckedSpan::Valid(ids, span) => {
+                        let name: Arc<str> = span.name.0.as_str().into();
+                        match span.into_span(ids, name.clone(), &resource, &scope) {
+                            Ok(span) => sink(span),
+                            Err(excess) => rejected.add(&name, excess),
+                        }
+                    }
                     CheckedSpan::Invalid(name, fault) => rejected.add(&name, fault),
                 }
             }
@@ -95,7 +101,7 @@ messages! {
         resource: JsonResource,
         #[serde(alias = "instrumentationLibrarySpans")]
         scope_spans or "scopeSpans": Vec<ScopeSpans>,
-        schema_url or "schemaUrl": String,
+        schema_url or "schemaUrl": Text,
     }
     JsonResource {
         attributes: Vec<KeyValue>,
@@ -105,11 +111,11 @@ messages! {
         #[serde(alias = "instrumentationLibrary")]
         scope: JsonScope,
         spans: Vec<CheckedSpan>,
-        schema_url or "schemaUrl": String,
+        schema_url or "schemaUrl": Text,
     }
     JsonScope {
-        name: String,
-        version: String,
+        name: Text,
+        version: Text,
         attributes: Vec<KeyValue>,
         dropped_attributes_count or "droppedAttributesCount": Number<u32>,
     }
@@ -117,9 +123,9 @@ messages! {
         trace_id or "traceId": Id,
         span_id or "spanId": Id,
         parent_span_id or "parentSpanId": Id,
-        trace_state or "traceState": String,
+        trace_state or "traceState": Text,
         flags: Number<u32>,
-        name: String,
+        name: Text,
         kind: Enum,
         start_time_unix_nano or "startTimeUnixNano": Number<u64>,
         end_time_unix_nano or "endTimeUnixNano": Number<u64>,
@@ -132,29 +138,29 @@ messages! {
         status: Status,
     }
     Status {
-        message: String,
+        message: Text,
         code: Enum,
     }
     JsonEvent {
         time_unix_nano or "timeUnixNano": Number<u64>,
-        name: String,
+        name: Text,
         attributes: Vec<KeyValue>,
         dropped_attributes_count or "droppedAttributesCount": Number<u32>,
     }
     JsonLink {
         trace_id or "traceId": Id,
         span_id or "spanId": Id,
-        trace_state or "traceState": String,
+        trace_state or "traceState": Text,
         flags: Number<u32>,
         attributes: Vec<KeyValue>,
         dropped_attributes_count or "droppedAttributesCount": Number<u32>,
     }
     KeyValue {
-        key: String,
+        key: Text,
         value: AnyValue,
     }
     Variants {
-        string_value or "stringValue": Option<String>,
+        string_value or "stringValue": Option<Text>,
         bool_value or "boolValue": Option<bool>,
         int_value or "intValue": Option<Number<i64>>,
         double_value or "doubleValue": Option<Number<f64>>,
@@ -187,7 +193,7 @@ impl Default for AnyValue {
 
 impl From<Variants> for AnyValue {
     fn from(value: Variants) -> Self {
-        (value.string_value.map(|text| Value::Str(text.into())))
+        (value.string_value.map(|text| Value::Str(text.0.into())))
             .or(value.bool_value.map(Value::Bool))
             .or(value.int_value.map(|number| Value::Int(number.0)))
             .or(value.double_value.map(|number| Value::Float(number.0)))
@@ -211,7 +217,7 @@ impl From<JsonSpan> for CheckedSpan {
     fn from(span: JsonSpan) -> Self {
         match span.ids() {
             Ok(ids) => CheckedSpan::Valid(ids, Box::new(span)),
-            Err(fault) => CheckedSpan::Invalid(span.name, fault),
+            Err(fault) => CheckedSpan::Invalid(span.name.0, fault),
         }
     }
 }
@@ -229,6 +235,7 @@ impl JsonSpan {
     fn into_span(
         self,
         (trace_id, span_id): (TraceId, SpanId),
+        name: Arc<str>,
         resource: &Arc<Resource>,
         scope: &Arc<Scope>,
     ) -> Result<Span, ReadError> {
@@ -244,12 +251,12 @@ impl JsonSpan {
             trace_id,
             span_id,
             parent_id: self.parent_span_id.span(),
-            name: self.name.into(),
+            name,
             kind: SpanKind::from_number(self.kind.number(&KINDS)),
             start,
             duration,
-            status: super::status(code, self.status.message),
-            weight: weight(&self.trace_state),
+            status: super::status(code, self.status.message.0),
+            weight: weight(&self.trace_state.0),
             attributes: parts.attributes(self.attributes, 0)?,
             events: self.events.into_iter().map(|e| parts.event(e)).collect::<Result<_, _>>()?,
             dropped_attributes: self.dropped_attributes_count.0,
@@ -257,7 +264,7 @@ impl JsonSpan {
             dropped_links: (self.dropped_links_count.0)
                 .saturating_add((sent_links - links.len()) as u32),
             links,
-            trace_state: self.trace_state,
+            trace_state: self.trace_state.0,
             flags: self.flags.0,
             resource: resource.clone(),
             scope: scope.clone(),
@@ -274,7 +281,7 @@ impl Parts {
         self.count()?;
         Ok(Event {
             time: event.time_unix_nano.0,
-            name: event.name.into(),
+            name: event.name.0.into(),
             attributes: self.attributes(event.attributes, 0)?,
             dropped_attributes: event.dropped_attributes_count.0,
         })
@@ -288,7 +295,7 @@ impl Parts {
         Ok(Some(Link {
             trace_id,
             span_id,
-            trace_state: link.trace_state,
+            trace_state: link.trace_state.0,
             flags: link.flags.0,
             attributes: self.attributes(link.attributes, 0)?,
             dropped_attributes: link.dropped_attributes_count.0,
@@ -298,7 +305,7 @@ impl Parts {
     fn attributes(&mut self, pairs: Vec<KeyValue>, depth: usize) -> Result<Attributes, ReadError> {
         pairs
             .into_iter()
-            .map(|pair| Ok((pair.key.into(), self.value(pair.value, depth)?)))
+            .map(|pair| Ok((pair.key.0.into(), self.value(pair.value, depth)?)))
             .collect()
     }
 

@@ -15,6 +15,10 @@ pub(super) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + D
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// Text that may have been cut inside a character, as JavaScript cuts a pair of surrogates.
+#[derive(Default)]
+pub(super) struct Text(pub(super) String);
+
 /// A number, in quotes or not.
 #[derive(Default)]
 pub(super) struct Number<T>(pub(super) T);
@@ -64,6 +68,30 @@ impl FromStr for Base64 {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let standard = text.trim_end_matches('=').replace('-', "+").replace('_', "/");
         BASE64_STANDARD_NO_PAD.decode(standard).map(Base64)
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Asked for a string, the parser would fail the whole document.
+        deserializer.deserialize_bytes(Text::default())
+    }
+}
+
+impl Visitor<'_> for Text {
+    type Value = Text;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Text, E> {
+        Ok(Text(text.into()))
+    }
+
+    fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Text, E> {
+        let whole = str::from_utf8(bytes).map(String::from);
+        Ok(Text(whole.unwrap_or_else(|_| String::from_utf8_lossy(bytes).into())))
     }
 }
 
