@@ -8,6 +8,8 @@ use spanwire::Code;
 use spanwire_shard::Target;
 use spanwire_shard::assigner::Etcd;
 use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::fleet::*;
 
@@ -25,12 +27,26 @@ impl EtcdProcess {
         let child = Command::new("etcd")
             .args(["--listen-client-urls", &url, "--advertise-client-urls", &url])
             .args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer])
+            .args(["--bcrypt-cost", "4"])
             .args(["--initial-cluster", &format!("default={peer}"), "--data-dir"])
             .arg(folder.path())
             .stderr(Stdio::null())
             .spawn()
             .expect("etcd is on PATH");
         EtcdProcess { child, url, _folder: folder }
+    }
+
+    /// Posts to its gateway, and gives the body of a reply of status 200.
+    async fn post(&self, path: &str, token: &str, body: &str) -> Option<String> {
+        let mut socket = TcpStream::connect(self.url.strip_prefix("http://")?).await.ok()?;
+        let token =
+            if token.is_empty() { "".into() } else { format!("authorization: {token}\r\n") };
+        let head = format!("POST /v3/{path} HTTP/1.0\r\n{token}content-length: {}", body.len());
+        socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.ok()?;
+        let mut reply = String::new();
+        socket.read_to_string(&mut reply).await.ok()?;
+        let (head, body) = reply.split_once("\r\n\r\n")?;
+        head.starts_with("HTTP/1.0 200").then(|| body.into())
     }
 
     async fn assigners(&self, count: usize) -> (Vec<Running>, Target) {
@@ -110,8 +126,50 @@ async fn assignments_outlive_every_assigner_and_a_leader_without_etcd_steps_down
     get(&client, 2).await.unwrap();
 }
 
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_user_logs_in_and_does_so_again_when_its_token_is_withdrawn() {
+    const ROOT: &str = r#"{"name": "root", "password": "secret"}"#;
+    const USER: &str = r#"{"name": "shard", "password": "sesame"}"#;
+    // Reading and writing from `/spanwire/` up to `/spanwire0`.
+    const RIGHTS: &str = r#"{"name": "shard", "perm":
+        {"permType": "READWRITE", "key": "L3NwYW53aXJlLw==", "range_end": "L3NwYW53aXJlMA=="}}"#;
+    let etcd = EtcdProcess::start();
+    until("etcd answered", async || etcd.post("auth/user/add", "", ROOT).await.is_some()).await;
+    for (path, body) in [
+        ("auth/user/grant", r#"{"user": "root", "role": "root"}"#),
+        ("auth/user/add", USER),
+        ("auth/role/add", r#"{"name": "shard"}"#),
+        ("auth/role/grant", RIGHTS),
+        ("auth/user/grant", r#"{"user": "shard", "role": "shard"}"#),
+        ("auth/enable", "{}"),
+    ] {
+        etcd.post(path, "", body).await.expect(path);
+    }
+    let mut assigners = Vec::new();
+    for password in ["barley", "sesame"] {
+        let etcd = Etcd::new(&etcd.url.replace("//", "//shard@")).unwrap().password(password);
+        assert!(!format!("{etcd:?}").contains(password));
+        assigners
+            .push(Running::new(quick_assigner().etcd(etcd).bind("127.0.0.1:0").await.unwrap()));
+    }
+    until("the right password led", async || leaders(&assigners).await == [1]).await;
+
+    let login = etcd.post("auth/authenticate", "", ROOT).await.unwrap();
+    let token = login.split(r#""token":""#).nth(1).unwrap().split('"').next().unwrap();
+    etcd.post("auth/user/changepw", token, USER).await.unwrap();
+    let _nodes = nodes(&assigners[1].target(), 1, &Arc::default()).await;
+    // The key `/spanwire/v1/targets/table`.
+    let key = r#"{"key": "L3NwYW53aXJlL3YxL3RhcmdldHMvdGFibGU="}"#;
+    until("it saved", async || etcd.post("kv/range", token, key).await.unwrap().contains("kvs"))
+        .await;
+}
+
 #[test]
-fn a_bad_url_is_named() {
+fn a_bad_url_is_named_without_its_password() {
+    for url in ["http://me:secret@etcd:2379", "me:secret@etcd:2379"] {
+        assert!(!Etcd::new(url).unwrap_err().to_string().contains("secret"));
+    }
     assert_eq!(
         Etcd::new("http://127.0.0.1:1,etcd:2379").unwrap_err().to_string(),
         "cannot use etcd: \"etcd:2379\" is not a URL such as http://etcd:2379"

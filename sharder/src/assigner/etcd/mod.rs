@@ -1,8 +1,9 @@
 //! A leader with standbys: an election by a lease on etcd, and assignments kept there.
 
+mod connection;
 mod gateway;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use spanwire::routing::Stopping;
 use spanwire::trace::transport::warn;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use self::connection::Connection;
 use self::gateway::{Gateway, Lease};
 use super::members::Timing;
 use super::service::Office;
@@ -35,15 +37,23 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    /// The cluster at these comma-separated client URLs, with the prefix `/spanwire`.
+    /// The cluster at these comma-separated client URLs, with the prefix `/spanwire`. They may name
+    /// a user, as `http://spanwire@etcd:2379` does.
     pub fn new(urls: &str) -> Result<Self, EtcdError> {
-        Ok(Etcd { gateway: Gateway::new(urls)?, prefix: "/spanwire".into() })
+        Ok(Etcd { gateway: Gateway(Connection::new(urls)?), prefix: "/spanwire".into() })
     }
 
     /// Keeps every key under `prefix`.
     #[must_use]
     pub fn prefix(self, prefix: &str) -> Self {
         Etcd { prefix: prefix.trim_end_matches('/').into(), ..self }
+    }
+
+    /// The password of the URLs' user. The default is that in `SPANWIRE_ETCD_PASSWORD`.
+    #[must_use]
+    pub fn password(mut self, password: &str) -> Self {
+        self.gateway.0.password = Some(password.into());
+        self
     }
 
     /// For `https` URLs: the authorities to trust, and a certificate chain and key to present. All
@@ -53,7 +63,7 @@ impl Etcd {
         authorities: &[u8],
         identity: Option<(&[u8], &[u8])>,
     ) -> Result<Self, EtcdError> {
-        self.gateway.secure(authorities, identity)?;
+        self.gateway.0.secure(authorities, identity)?;
         Ok(self)
     }
 
@@ -84,6 +94,10 @@ impl Etcd {
             }
             // This only spares the standbys the wait for the lease to expire.
             let _ = self.gateway.revoke(&lease).await;
+            if !stopped {
+                // One that cannot lead must leave the standbys time to notice the vacancy.
+                sleep(POLL * 2).await;
+            }
         }
     }
 
@@ -150,6 +164,7 @@ impl Etcd {
     /// Writes assignments after they are published, so that a slow disk holds up no failover.
     async fn save(&self, term: &Term, lease: &Lease) -> EtcdError {
         let (leader, mut saved) = (self.key("leader"), HashMap::new());
+        let mut failing = HashSet::new();
         loop {
             sleep(POLL).await;
             for seat in term.seats() {
@@ -161,9 +176,15 @@ impl Etcd {
                 };
                 let key = self.key(&format!("targets/{}", latest.target));
                 match self.gateway.store(&key, &latest.encode_to_vec(), &leader, lease).await {
-                    Ok(true) => _ = saved.insert(latest.target.clone(), latest.generation),
+                    Ok(true) => {
+                        failing.remove(&latest.target);
+                        saved.insert(latest.target.clone(), latest.generation);
+                    }
                     Ok(false) => return EtcdError("the leader's key is gone".into()),
                     // It is tried again, and an outage ends the lease.
+                    Err(error) if failing.insert(latest.target.clone()) => {
+                        warn(format_args!("{:?} is not saved yet: {error}", latest.target));
+                    }
                     Err(_) => {}
                 }
             }
