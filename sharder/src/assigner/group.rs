@@ -232,7 +232,10 @@ impl Group {
             (None, Some(old)) => proto::Assignment { generation, ..proto::Assignment::clone(old) },
             (None, None) => return,
         };
-        self.dead.retain(|_, died| self.now < *died + MOURNING);
+        // Clients would cut off the calls of a server that came back, once it drains.
+        let is_back =
+            |at| self.members.all.get(&at).is_some_and(|it| self.owners.contains(&it.life));
+        self.dead.retain(|&at, died| self.now < *died + MOURNING && !is_back(at));
         next.dead = self.dead.keys().map(ToString::to_string).collect();
         (next.target, next.vacant) = (self.name.clone(), self.vacant);
         let same = |old: &Assignment| old.slices == next.slices && old.servers == next.servers;

@@ -105,7 +105,8 @@ impl Members {
         }
         match self.all.get(&address) {
             Some(known) if known.life == life => {}
-            Some(known) if known.life > life => {
+            // Lives go by clocks, which differ, and a lone server that has died is never removed.
+            Some(known) if known.life > life && !known.is_silent(now) => {
                 return Err(Status::aborted(format!("a later server has joined at {address}")));
             }
             Some(_) => self.remove(address, now),
@@ -238,5 +239,20 @@ impl Members {
             self.fail(address, now);
         }
         self.gone.push(Gone { address, life: member.life, failed });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_whose_clock_is_behind_replaces_a_dead_one_and_not_a_live_one() {
+        let (mut members, address) = (Members::default(), ([127, 0, 0, 1], 1).into());
+        let session = members.join(address, 7, 0).unwrap();
+        assert!(members.join(address, 6, 1).is_err());
+        members.lose(session, 2);
+        members.join(address, 6, 3).unwrap();
+        assert_eq!(members.all[&address].life, 6);
     }
 }

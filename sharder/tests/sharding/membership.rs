@@ -18,6 +18,20 @@ fn a_crash_is_acted_on_in_two_seconds_and_a_hang_in_five() {
 }
 
 #[test]
+fn a_server_that_came_back_from_a_crash_does_not_count_as_dead_when_it_drains() {
+    let mut fleet = fleet(3, 1);
+    fleet.kill(1);
+    fleet.advance(seconds(2.0));
+    fleet.start(1);
+    fleet.advance(seconds(30.0));
+    assert_eq!(holders(&fleet), [1, 2, 3]);
+    fleet.stop(1);
+    fleet.advance(seconds(1.0));
+    assert_eq!(fleet.assignment().unwrap().dead, [""; 0]);
+    assert_eq!(fleet.report().moves[0].reason, "drain");
+}
+
+#[test]
 fn a_fresh_assigner_waits_for_more_than_the_first_server() {
     let mut fleet = Simulation::new(1);
     fleet.advance(seconds(10.0));
