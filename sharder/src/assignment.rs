@@ -7,7 +7,7 @@ use spanwire::Status;
 use spanwire::trace::transport::random;
 
 use crate::proto::{self, Slice};
-use crate::slices::pieces;
+use crate::slices::{bucket, first_hash, pieces};
 
 /// Generations follow the clock. One past this could not be counted on from.
 pub(crate) const MAX_GENERATION: u64 = 1 << 53;
@@ -98,12 +98,22 @@ impl Assignment {
         &self.addresses
     }
 
+    /// Names a key's slice for spans. A hot key's slice starts at its hash and the next one just
+    /// after, and a short key can be guessed from that, so both go by the slice that they cut.
+    pub(crate) fn label(&self, hash: u64) -> String {
+        let so_far = &self.wire.slices[..=self.position(hash)];
+        let whole = so_far.iter().rfind(|slice| slice.start == first_hash(bucket(slice.start)));
+        let hot = if self.slice(hash).hot { "/hot" } else { "" };
+        format!("{:016x}{hot}", whole.map_or(0, |slice| slice.start))
+    }
+
     /// What a call for a quarantined key fails with.
-    pub(crate) fn quarantine(&self, slice: &Slice) -> Status {
+    pub(crate) fn quarantine(&self, hash: u64) -> Status {
         Status::failed_precondition(format!(
-            "slice {:016x} of target {:?} is quarantined, because three servers in a row crashed \
+            "slice {} of target {:?} is quarantined, because three servers in a row crashed \
              after taking it; it is tried again later",
-            slice.start, self.target
+            self.label(hash),
+            self.target
         ))
     }
 }

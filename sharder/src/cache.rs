@@ -1,14 +1,15 @@
 //! A cache whose entries move with their keys.
 
+use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use spanwire::Bytes;
 use spanwire::prost::Message;
 
-use crate::server::{Inner, Tenure};
-use crate::{Entry, Shard, Slices, State, key_hash};
+use crate::server::{Forget, Inner, Tenure};
+use crate::{Entry, Shard, Slices, State, key_hash, lock};
 
 /// A replica hears nothing of the writes that other replicas take.
 const REPLICA_AGE: Duration = Duration::from_secs(1);
@@ -25,7 +26,10 @@ pub struct Cache<V>(Arc<Store<V>>);
 struct Store<V> {
     /// The shard holds the store.
     shard: Weak<Inner>,
+    name: String,
     items: quick_cache::sync::Cache<String, Item<V>>,
+    /// Keys that were forgotten on their way here, and so must not be imported.
+    outdated: Mutex<HashSet<String>>,
     max_age: Duration,
 }
 
@@ -70,7 +74,14 @@ impl<V: Message + Default + Clone + 'static> Cache<V> {
     /// server did not see, as during a partition, stays hidden.
     pub fn with_max_age(shard: &Shard, name: &str, capacity: usize, max_age: Duration) -> Self {
         let items = quick_cache::sync::Cache::new(capacity);
-        let store = Arc::new(Store { shard: Arc::downgrade(&shard.0), items, max_age });
+        let store = Arc::new(Store {
+            shard: Arc::downgrade(&shard.0),
+            name: name.into(),
+            items,
+            outdated: Mutex::default(),
+            max_age,
+        });
+        shard.0.add_cache(name, store.clone());
         shard.keep(name, store.clone());
         Cache(store)
     }
@@ -109,19 +120,31 @@ impl<V: Message + Default + Clone + 'static> Cache<V> {
         load.await
     }
 
-    /// Stores a value, if this server holds the key.
+    /// Stores a value. If this server does not hold the key, the one that does forgets its entry.
     pub async fn insert(&self, key: impl fmt::Display, value: V) {
-        match self.0.resolve(key.to_string()).await {
-            (key, hash, Some(tenure)) => self.0.items.insert(key, Item::new(value, hash, tenure)),
-            // The key is leaving, and its old value must not go with it.
-            (key, _, None) => _ = self.0.items.remove(&key),
-        }
+        self.write(key.to_string(), Some(value)).await;
     }
 
-    /// Forgets a key.
+    /// Forgets a key, on whichever server holds it.
     pub async fn remove(&self, key: impl fmt::Display) {
-        let (key, ..) = self.0.resolve(key.to_string()).await;
-        self.0.items.remove(&key);
+        self.write(key.to_string(), None).await;
+    }
+
+    async fn write(&self, key: String, value: Option<V>) {
+        let store = &*self.0;
+        let (key, hash, tenure) = store.resolve(key).await;
+        match value.zip(tenure) {
+            Some((value, tenure)) => {
+                store.items.insert(key.clone(), Item::new(value, hash, tenure))
+            }
+            None => _ = store.items.remove(&key),
+        }
+        // If the key has left, even just now, its old value may have gone with it.
+        if (tenure.is_none() || store.tenure(hash) != tenure)
+            && let Some(shard) = store.shard.upgrade()
+        {
+            shard.forget_everywhere(&store.name, &key, 0).await;
+        }
     }
 }
 
@@ -137,9 +160,22 @@ impl<V> Store<V> {
         self.shard.upgrade()?.tenure(hash)
     }
 
+    fn is_arriving(&self, key: &str) -> bool {
+        self.shard.upgrade().is_some_and(|shard| shard.is_arriving(key_hash(key)))
+    }
+
     fn is_fresh(&self, item: &Item<V>, tenure: Tenure) -> bool {
         let limit = if tenure.replicated { self.max_age.min(REPLICA_AGE) } else { self.max_age };
         item.tenure == tenure && (limit == Duration::MAX || item.age() < limit)
+    }
+}
+
+impl<V: Clone + Send + Sync> Forget for Store<V> {
+    fn forget(&self, key: &str) {
+        if self.is_arriving(key) {
+            lock(&self.outdated).insert(key.into());
+        }
+        self.items.remove(key);
     }
 }
 
@@ -163,10 +199,17 @@ impl<V: Message + Default + Clone + 'static> State for Store<V> {
             let item = Item { age, ..Item::new(value, hash, self.tenure(hash)?) };
             Some((String::from_utf8(entry.key.to_vec()).ok()?, item))
         };
-        entries.into_iter().filter_map(unpack).for_each(|(key, item)| self.items.insert(key, item));
+        for (key, item) in entries.into_iter().filter_map(unpack) {
+            // Locked until the entry is in, so that a key which is forgotten just now is removed.
+            let outdated = lock(&self.outdated);
+            if !outdated.contains(&key) {
+                self.items.insert(key, item);
+            }
+        }
     }
 
     fn discard(&self, slices: &Slices) {
+        lock(&self.outdated).retain(|key| self.is_arriving(key));
         self.items.retain(|_, item| !slices.contains_hash(item.hash));
     }
 }

@@ -23,7 +23,7 @@ pub use self::cache::Cache;
 pub use self::generated::spanwire::shard::v1 as proto;
 pub use self::proto::Entry;
 pub use self::router::Router;
-pub use self::server::{Change, Changes, Ownership, Shard, ShardBuilder, State};
+pub use self::server::{Change, Changes, Ownership, Pinned, Shard, ShardBuilder, State};
 pub use self::slices::Slices;
 pub use self::target::{TOKEN_VARIABLE, Target};
 pub use spanwire::routing::key_hash;

@@ -148,7 +148,7 @@ impl Picker for Router {
         }
         let slice = assignment.slice(hash);
         if slice.quarantined {
-            return Pick::Fail(assignment.quarantine(slice));
+            return Pick::Fail(assignment.quarantine(hash));
         }
         let address = assignment.choose(slice, request.avoid);
         Pick::Server { address, generation }

@@ -12,6 +12,10 @@ pub(crate) fn bucket(hash: u64) -> usize {
     (hash >> (64 - BUCKET_BITS)) as usize
 }
 
+pub(crate) fn first_hash(bucket: usize) -> u64 {
+    (bucket as u64).wrapping_shl(64 - BUCKET_BITS)
+}
+
 /// The fraction of the key space in a range.
 pub(crate) fn share(range: &RangeInclusive<u64>) -> f64 {
     ((range.end() - range.start()) as f64 + 1.0) / 2f64.powi(64)

@@ -180,6 +180,21 @@ pub mod spanwire {
                 #[prost(uint64, tag = "3")]
                 pub since: u64,
             }
+            #[derive(Clone, PartialEq, Eq, Hash, ::spanwire::prost::Message)]
+            #[prost(prost_path = "::spanwire::prost")]
+            pub struct ForgetRequest {
+                /// The cache's name, and the entry's key.
+                #[prost(string, tag = "1")]
+                pub state: ::spanwire::prost::alloc::string::String,
+                #[prost(string, tag = "2")]
+                pub key: ::spanwire::prost::alloc::string::String,
+                /// The generation by which the caller found this server.
+                #[prost(uint64, tag = "3")]
+                pub generation: u64,
+            }
+            #[derive(Clone, Copy, PartialEq, Eq, Hash, ::spanwire::prost::Message)]
+            #[prost(prost_path = "::spanwire::prost")]
+            pub struct Forgotten {}
             /// A part of the state that is handed over.
             #[derive(Clone, PartialEq, ::spanwire::prost::Message)]
             #[prost(prost_path = "::spanwire::prost")]
@@ -335,7 +350,7 @@ pub mod spanwire {
                     ::spanwire::prost::alloc::string::String,
                 >,
             }
-            static DESCRIPTORS_OF_ASSIGNER: &[u8] = b"\n\xb3\x19\n\x1dspanwire/shard/v1/shard.proto\x12\x11spanwire.shard.v1\"\xd7\x01\n\nAssignment\x12\x16\n\x06target\x18\x01 \x01(\tR\x06target\x12\x1e\n\ngeneration\x18\x02 \x01(\x04R\ngeneration\x123\n\x07servers\x18\x03 \x03(\x0b2\x19.spanwire.shard.v1.ServerR\x07servers\x120\n\x06slices\x18\x04 \x03(\x0b2\x18.spanwire.shard.v1.SliceR\x06slices\x12\x12\n\x04dead\x18\x05 \x03(\tR\x04dead\x12\x16\n\x06vacant\x18\x06 \x01(\x08R\x06vacant\"6\n\x06Server\x12\x18\n\x07address\x18\x01 \x01(\tR\x07address\x12\x12\n\x04life\x18\x02 \x01(\x06R\x04life\"\xb2\x01\n\x05Slice\x12\x14\n\x05start\x18\x01 \x01(\x06R\x05start\x12\x16\n\x06owners\x18\x02 \x03(\rR\x06owners\x12\x14\n\x05since\x18\x03 \x01(\x04R\x05since\x121\n\x06origin\x18\x04 \x01(\x0b2\x19.spanwire.shard.v1.OriginR\x06origin\x12\x10\n\x03hot\x18\x05 \x01(\x08R\x03hot\x12 \n\x0bquarantined\x18\x06 \x01(\x08R\x0bquarantined\"Q\n\x06Origin\x121\n\x06server\x18\x01 \x01(\x0b2\x19.spanwire.shard.v1.ServerR\x06server\x12\x14\n\x05since\x18\x02 \x01(\x04R\x05since\"\xcd\x01\n\tHeartbeat\x12.\n\x05hello\x18\x01 \x01(\x0b2\x18.spanwire.shard.v1.HelloR\x05hello\x12\x14\n\x05ready\x18\x02 \x01(\x08R\x05ready\x12\x1a\n\x08draining\x18\x03 \x01(\x08R\x08draining\x12+\n\x04load\x18\x04 \x01(\x0b2\x17.spanwire.shard.v1.LoadR\x04load\x121\n\x06counts\x18\x05 \x01(\x0b2\x19.spanwire.shard.v1.CountsR\x06counts\"\xb4\x01\n\x05Hello\x12\x16\n\x06target\x18\x01 \x01(\tR\x06target\x121\n\x06server\x18\x02 \x01(\x0b2\x19.spanwire.shard.v1.ServerR\x06server\x12!\n\x0cmax_replicas\x18\x03 \x01(\rR\x0bmaxReplicas\x12=\n\nassignment\x18\x04 \x01(\x0b2\x1d.spanwire.shard.v1.AssignmentR\nassignment\"\x8e\x01\n\x04Load\x12\x18\n\x07buckets\x18\x01 \x03(\rR\x07buckets\x12!\n\x0cbucket_costs\x18\x02 \x03(\x02R\x0bbucketCosts\x12\x12\n\x04keys\x18\x03 \x03(\x06R\x04keys\x12\x1b\n\tkey_costs\x18\x04 \x03(\x02R\x08keyCosts\x12\x18\n\x07squares\x18\x05 \x01(\x01R\x07squares\"h\n\x06Counts\x12\x1c\n\tredirects\x18\x01 \x01(\x04R\tredirects\x12\x1f\n\x0bwarm_starts\x18\x02 \x01(\x04R\nwarmStarts\x12\x1f\n\x0bcold_starts\x18\x03 \x01(\x04R\ncoldStarts\"u\n\x05Order\x12=\n\nassignment\x18\x01 \x01(\x0b2\x1d.spanwire.shard.v1.AssignmentR\nassignment\x12\x12\n\x04beat\x18\x02 \x01(\x08R\x04beat\x12\x19\n\x08may_exit\x18\x03 \x01(\x08R\x07mayExit\"F\n\x0cWatchRequest\x12\x16\n\x06target\x18\x01 \x01(\tR\x06target\x12\x1e\n\ngeneration\x18\x02 \x01(\x04R\ngeneration\"H\n\x0cFetchRequest\x12\x12\n\x04from\x18\x01 \x01(\x06R\x04from\x12\x0e\n\x02to\x18\x02 \x01(\x06R\x02to\x12\x14\n\x05since\x18\x03 \x01(\x04R\x05since\"j\n\x06Parcel\x12\x16\n\x06bounds\x18\x01 \x03(\x06R\x06bounds\x12\x14\n\x05state\x18\x02 \x01(\tR\x05state\x122\n\x07entries\x18\x03 \x03(\x0b2\x18.spanwire.shard.v1.EntryR\x07entries\"J\n\x05Entry\x12\x19\n\x08key_hash\x18\x01 \x01(\x06R\x07keyHash\x12\x10\n\x03key\x18\x02 \x01(\x0cR\x03key\x12\x14\n\x05value\x18\x03 \x01(\x0cR\x05value\"\'\n\rReportRequest\x12\x16\n\x06target\x18\x01 \x01(\tR\x06target\"E\n\x08Overview\x129\n\x07targets\x18\x01 \x03(\x0b2\x1f.spanwire.shard.v1.TargetReportR\x07targets\"\xff\x03\n\x0cTargetReport\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n\ngeneration\x18\x02 \x01(\x04R\ngeneration\x12\x12\n\x04load\x18\x03 \x01(\x01R\x04load\x12\x1c\n\timbalance\x18\x04 \x01(\x01R\timbalance\x12\x18\n\x07holding\x18\x05 \x01(\x08R\x07holding\x129\n\x07servers\x18\x06 \x03(\x0b2\x1f.spanwire.shard.v1.ServerReportR\x07servers\x12\x1f\n\x0bslice_count\x18\x07 \x01(\rR\nsliceCount\x126\n\x06slices\x18\x08 \x03(\x0b2\x1e.spanwire.shard.v1.SliceReportR\x06slices\x12:\n\x08hot_keys\x18\t \x03(\x0b2\x1f.spanwire.shard.v1.HotKeyReportR\x07hotKeys\x123\n\x05moves\x18\n \x03(\x0b2\x1d.spanwire.shard.v1.MoveReportR\x05moves\x12\x1f\n\x0bmoved_share\x18\x0b \x01(\x01R\nmovedShare\x12\x1c\n\tevictions\x18\x0c \x01(\x04R\tevictions\x12+\n\x11quarantined_share\x18\r \x01(\x01R\x10quarantinedShare\"\xb3\x01\n\x0cServerReport\x12\x18\n\x07address\x18\x01 \x01(\tR\x07address\x12\x14\n\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n\x04load\x18\x03 \x01(\x01R\x04load\x12\x14\n\x05share\x18\x04 \x01(\x01R\x05share\x12\x16\n\x06slices\x18\x05 \x01(\rR\x06slices\x121\n\x06counts\x18\x06 \x01(\x0b2\x19.spanwire.shard.v1.CountsR\x06counts\"\x9b\x01\n\x0bSliceReport\x12\x14\n\x05start\x18\x01 \x01(\tR\x05start\x12\x14\n\x05share\x18\x02 \x01(\x01R\x05share\x12\x18\n\x07servers\x18\x03 \x03(\tR\x07servers\x12\x12\n\x04load\x18\x04 \x01(\x01R\x04load\x12\x10\n\x03hot\x18\x05 \x01(\x08R\x03hot\x12 \n\x0bquarantined\x18\x06 \x01(\x08R\x0bquarantined\"P\n\x0cHotKeyReport\x12\x12\n\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n\x04load\x18\x02 \x01(\x01R\x04load\x12\x18\n\x07servers\x18\x03 \x03(\tR\x07servers\"\xba\x01\n\nMoveReport\x12\x1e\n\ngeneration\x18\x01 \x01(\x04R\ngeneration\x12\x1f\n\x0bunix_millis\x18\x02 \x01(\x04R\nunixMillis\x12\x16\n\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n\x05share\x18\x04 \x01(\x01R\x05share\x12\x19\n\x08hot_keys\x18\x05 \x01(\rR\x07hotKeys\x12\x12\n\x04from\x18\x06 \x03(\tR\x04from\x12\x0e\n\x02to\x18\x07 \x03(\tR\x02to2\xf1\x01\n\x08Assigner\x12G\n\x04Join\x12\x1c.spanwire.shard.v1.Heartbeat\x1a\x18.spanwire.shard.v1.Order\"\x03\x90\x02\x02(\x010\x01\x12N\n\x05Watch\x12\x1f.spanwire.shard.v1.WatchRequest\x1a\x1d.spanwire.shard.v1.Assignment\"\x03\x90\x02\x010\x01\x12L\n\x06Report\x12 .spanwire.shard.v1.ReportRequest\x1a\x1b.spanwire.shard.v1.Overview\"\x03\x90\x02\x012Q\n\x08Handover\x12E\n\x05Fetch\x12\x1f.spanwire.shard.v1.FetchRequest\x1a\x19.spanwire.shard.v1.Parcel0\x01b\x06proto3";
+            static DESCRIPTORS_OF_ASSIGNER: &[u8] = b"\n\xe9\x1a\n\x1dspanwire/shard/v1/shard.proto\x12\x11spanwire.shard.v1\"\xd7\x01\n\nAssignment\x12\x16\n\x06target\x18\x01 \x01(\tR\x06target\x12\x1e\n\ngeneration\x18\x02 \x01(\x04R\ngeneration\x123\n\x07servers\x18\x03 \x03(\x0b2\x19.spanwire.shard.v1.ServerR\x07servers\x120\n\x06slices\x18\x04 \x03(\x0b2\x18.spanwire.shard.v1.SliceR\x06slices\x12\x12\n\x04dead\x18\x05 \x03(\tR\x04dead\x12\x16\n\x06vacant\x18\x06 \x01(\x08R\x06vacant\"6\n\x06Server\x12\x18\n\x07address\x18\x01 \x01(\tR\x07address\x12\x12\n\x04life\x18\x02 \x01(\x06R\x04life\"\xb2\x01\n\x05Slice\x12\x14\n\x05start\x18\x01 \x01(\x06R\x05start\x12\x16\n\x06owners\x18\x02 \x03(\rR\x06owners\x12\x14\n\x05since\x18\x03 \x01(\x04R\x05since\x121\n\x06origin\x18\x04 \x01(\x0b2\x19.spanwire.shard.v1.OriginR\x06origin\x12\x10\n\x03hot\x18\x05 \x01(\x08R\x03hot\x12 \n\x0bquarantined\x18\x06 \x01(\x08R\x0bquarantined\"Q\n\x06Origin\x121\n\x06server\x18\x01 \x01(\x0b2\x19.spanwire.shard.v1.ServerR\x06server\x12\x14\n\x05since\x18\x02 \x01(\x04R\x05since\"\xcd\x01\n\tHeartbeat\x12.\n\x05hello\x18\x01 \x01(\x0b2\x18.spanwire.shard.v1.HelloR\x05hello\x12\x14\n\x05ready\x18\x02 \x01(\x08R\x05ready\x12\x1a\n\x08draining\x18\x03 \x01(\x08R\x08draining\x12+\n\x04load\x18\x04 \x01(\x0b2\x17.spanwire.shard.v1.LoadR\x04load\x121\n\x06counts\x18\x05 \x01(\x0b2\x19.spanwire.shard.v1.CountsR\x06counts\"\xb4\x01\n\x05Hello\x12\x16\n\x06target\x18\x01 \x01(\tR\x06target\x121\n\x06server\x18\x02 \x01(\x0b2\x19.spanwire.shard.v1.ServerR\x06server\x12!\n\x0cmax_replicas\x18\x03 \x01(\rR\x0bmaxReplicas\x12=\n\nassignment\x18\x04 \x01(\x0b2\x1d.spanwire.shard.v1.AssignmentR\nassignment\"\x8e\x01\n\x04Load\x12\x18\n\x07buckets\x18\x01 \x03(\rR\x07buckets\x12!\n\x0cbucket_costs\x18\x02 \x03(\x02R\x0bbucketCosts\x12\x12\n\x04keys\x18\x03 \x03(\x06R\x04keys\x12\x1b\n\tkey_costs\x18\x04 \x03(\x02R\x08keyCosts\x12\x18\n\x07squares\x18\x05 \x01(\x01R\x07squares\"h\n\x06Counts\x12\x1c\n\tredirects\x18\x01 \x01(\x04R\tredirects\x12\x1f\n\x0bwarm_starts\x18\x02 \x01(\x04R\nwarmStarts\x12\x1f\n\x0bcold_starts\x18\x03 \x01(\x04R\ncoldStarts\"u\n\x05Order\x12=\n\nassignment\x18\x01 \x01(\x0b2\x1d.spanwire.shard.v1.AssignmentR\nassignment\x12\x12\n\x04beat\x18\x02 \x01(\x08R\x04beat\x12\x19\n\x08may_exit\x18\x03 \x01(\x08R\x07mayExit\"F\n\x0cWatchRequest\x12\x16\n\x06target\x18\x01 \x01(\tR\x06target\x12\x1e\n\ngeneration\x18\x02 \x01(\x04R\ngeneration\"H\n\x0cFetchRequest\x12\x12\n\x04from\x18\x01 \x01(\x06R\x04from\x12\x0e\n\x02to\x18\x02 \x01(\x06R\x02to\x12\x14\n\x05since\x18\x03 \x01(\x04R\x05since\"W\n\rForgetRequest\x12\x14\n\x05state\x18\x01 \x01(\tR\x05state\x12\x10\n\x03key\x18\x02 \x01(\tR\x03key\x12\x1e\n\ngeneration\x18\x03 \x01(\x04R\ngeneration\"\x0b\n\tForgotten\"j\n\x06Parcel\x12\x16\n\x06bounds\x18\x01 \x03(\x06R\x06bounds\x12\x14\n\x05state\x18\x02 \x01(\tR\x05state\x122\n\x07entries\x18\x03 \x03(\x0b2\x18.spanwire.shard.v1.EntryR\x07entries\"J\n\x05Entry\x12\x19\n\x08key_hash\x18\x01 \x01(\x06R\x07keyHash\x12\x10\n\x03key\x18\x02 \x01(\x0cR\x03key\x12\x14\n\x05value\x18\x03 \x01(\x0cR\x05value\"\'\n\rReportRequest\x12\x16\n\x06target\x18\x01 \x01(\tR\x06target\"E\n\x08Overview\x129\n\x07targets\x18\x01 \x03(\x0b2\x1f.spanwire.shard.v1.TargetReportR\x07targets\"\xff\x03\n\x0cTargetReport\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n\ngeneration\x18\x02 \x01(\x04R\ngeneration\x12\x12\n\x04load\x18\x03 \x01(\x01R\x04load\x12\x1c\n\timbalance\x18\x04 \x01(\x01R\timbalance\x12\x18\n\x07holding\x18\x05 \x01(\x08R\x07holding\x129\n\x07servers\x18\x06 \x03(\x0b2\x1f.spanwire.shard.v1.ServerReportR\x07servers\x12\x1f\n\x0bslice_count\x18\x07 \x01(\rR\nsliceCount\x126\n\x06slices\x18\x08 \x03(\x0b2\x1e.spanwire.shard.v1.SliceReportR\x06slices\x12:\n\x08hot_keys\x18\t \x03(\x0b2\x1f.spanwire.shard.v1.HotKeyReportR\x07hotKeys\x123\n\x05moves\x18\n \x03(\x0b2\x1d.spanwire.shard.v1.MoveReportR\x05moves\x12\x1f\n\x0bmoved_share\x18\x0b \x01(\x01R\nmovedShare\x12\x1c\n\tevictions\x18\x0c \x01(\x04R\tevictions\x12+\n\x11quarantined_share\x18\r \x01(\x01R\x10quarantinedShare\"\xb3\x01\n\x0cServerReport\x12\x18\n\x07address\x18\x01 \x01(\tR\x07address\x12\x14\n\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n\x04load\x18\x03 \x01(\x01R\x04load\x12\x14\n\x05share\x18\x04 \x01(\x01R\x05share\x12\x16\n\x06slices\x18\x05 \x01(\rR\x06slices\x121\n\x06counts\x18\x06 \x01(\x0b2\x19.spanwire.shard.v1.CountsR\x06counts\"\x9b\x01\n\x0bSliceReport\x12\x14\n\x05start\x18\x01 \x01(\tR\x05start\x12\x14\n\x05share\x18\x02 \x01(\x01R\x05share\x12\x18\n\x07servers\x18\x03 \x03(\tR\x07servers\x12\x12\n\x04load\x18\x04 \x01(\x01R\x04load\x12\x10\n\x03hot\x18\x05 \x01(\x08R\x03hot\x12 \n\x0bquarantined\x18\x06 \x01(\x08R\x0bquarantined\"P\n\x0cHotKeyReport\x12\x12\n\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n\x04load\x18\x02 \x01(\x01R\x04load\x12\x18\n\x07servers\x18\x03 \x03(\tR\x07servers\"\xba\x01\n\nMoveReport\x12\x1e\n\ngeneration\x18\x01 \x01(\x04R\ngeneration\x12\x1f\n\x0bunix_millis\x18\x02 \x01(\x04R\nunixMillis\x12\x16\n\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n\x05share\x18\x04 \x01(\x01R\x05share\x12\x19\n\x08hot_keys\x18\x05 \x01(\rR\x07hotKeys\x12\x12\n\x04from\x18\x06 \x03(\tR\x04from\x12\x0e\n\x02to\x18\x07 \x03(\tR\x02to2\xf1\x01\n\x08Assigner\x12G\n\x04Join\x12\x1c.spanwire.shard.v1.Heartbeat\x1a\x18.spanwire.shard.v1.Order\"\x03\x90\x02\x02(\x010\x01\x12N\n\x05Watch\x12\x1f.spanwire.shard.v1.WatchRequest\x1a\x1d.spanwire.shard.v1.Assignment\"\x03\x90\x02\x010\x01\x12L\n\x06Report\x12 .spanwire.shard.v1.ReportRequest\x1a\x1b.spanwire.shard.v1.Overview\"\x03\x90\x02\x012\xa0\x01\n\x08Handover\x12E\n\x05Fetch\x12\x1f.spanwire.shard.v1.FetchRequest\x1a\x19.spanwire.shard.v1.Parcel0\x01\x12M\n\x06Forget\x12 .spanwire.shard.v1.ForgetRequest\x1a\x1c.spanwire.shard.v1.Forgotten\"\x03\x90\x02\x02b\x06proto3";
             static METHODS_OF_ASSIGNER: [::spanwire::codegen::Method; 3] = [
                 ::spanwire::codegen::Method::new(
                     "spanwire.shard.v1.Assigner/Join",
@@ -483,11 +498,16 @@ pub mod spanwire {
                     ::spanwire::codegen::unary(&self.0, &METHODS_OF_ASSIGNER[2], request)
                 }
             }
-            static METHODS_OF_HANDOVER: [::spanwire::codegen::Method; 1] = [
+            static METHODS_OF_HANDOVER: [::spanwire::codegen::Method; 2] = [
                 ::spanwire::codegen::Method::new(
                     "spanwire.shard.v1.Handover/Fetch",
                     ::spanwire::codegen::Kind::ServerStreaming,
                     false,
+                ),
+                ::spanwire::codegen::Method::new(
+                    "spanwire.shard.v1.Handover/Forget",
+                    ::spanwire::codegen::Kind::Unary,
+                    true,
                 ),
             ];
             /// Served by every sharded server, to the servers that take over its keys.
@@ -503,6 +523,13 @@ pub mod spanwire {
                         ::spanwire::Streaming<Parcel>,
                         ::spanwire::Status,
                     >,
+                > + ::core::marker::Send;
+                /// Drops a cached entry, because a server that does not hold its key has taken a write to it.
+                fn forget(
+                    &self,
+                    request: ForgetRequest,
+                ) -> impl ::core::future::Future<
+                    Output = ::core::result::Result<Forgotten, ::spanwire::Status>,
                 > + ::core::marker::Send;
             }
             /// Serves `spanwire.shard.v1.Handover` with an implementation of [`Handover`].
@@ -544,6 +571,13 @@ pub mod spanwire {
                                 <T as Handover>::fetch(&service, request).await
                             },
                         )
+                        .route(
+                            &METHODS_OF_HANDOVER[1],
+                            &self.0,
+                            |service, request| async move {
+                                <T as Handover>::forget(&service, request).await
+                            },
+                        )
                 }
             }
             /// Served by every sharded server, to the servers that take over its keys.
@@ -567,6 +601,13 @@ pub mod spanwire {
                         &METHODS_OF_HANDOVER[0],
                         request,
                     )
+                }
+                /// Drops a cached entry, because a server that does not hold its key has taken a write to it.
+                pub fn forget(
+                    &self,
+                    request: ForgetRequest,
+                ) -> ::spanwire::Call<Forgotten> {
+                    ::spanwire::codegen::unary(&self.0, &METHODS_OF_HANDOVER[1], request)
                 }
             }
         }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::load::BUCKETS;
 use crate::assignment::Assignment;
 use crate::proto::{self, Origin, Server, Slice};
-use crate::slices::{BUCKET_BITS, bucket, pieces};
+use crate::slices::{bucket, first_hash, pieces};
 
 /// For this many milliseconds after a move, a slice is neither merged nor moved for balance.
 const REST: u64 = 10_000;
@@ -28,10 +28,6 @@ pub(super) struct Layout {
 pub(super) struct Run {
     pub(super) buckets: Range<usize>,
     pub(super) resting: bool,
-}
-
-pub(super) fn first_hash(bucket: usize) -> u64 {
-    (bucket as u64).wrapping_shl(64 - BUCKET_BITS)
 }
 
 impl Layout {

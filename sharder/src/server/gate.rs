@@ -77,7 +77,7 @@ impl Inner {
         let (slice, generation) = (assignment.slice(hash), assignment.generation);
         let redirect = || Status::redirect(assignment.choose(slice, None), generation);
         let verdict = match view.held(hash).map(|held| held.arriving()) {
-            Some(_) if slice.quarantined => Verdict::Refuse(assignment.quarantine(slice)),
+            Some(_) if slice.quarantined => Verdict::Refuse(assignment.quarantine(hash)),
             Some(Some(arrival)) => return Verdict::Arriving(arrival.clone()),
             Some(None) => Verdict::Run(running),
             None if clients > generation => return Verdict::Behind(clients, redirect()),
@@ -91,7 +91,7 @@ impl Inner {
             }
         };
         if trace::is_recording() {
-            trace::set(keys::SLICE, format!("{:016x}", slice.start));
+            trace::set(keys::SLICE, assignment.label(hash));
             trace::set(keys::GENERATION, generation as i64);
         }
         verdict

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use spanwire::prost::Message;
 use spanwire::trace::transport::warn;
-use spanwire::{Channel, Status, Streaming};
+use spanwire::{Status, Streaming};
 use tokio::sync::{oneshot, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::view::Peer;
 use super::{Change, Inner, State};
 use crate::assignment::if_newer;
-use crate::proto::{self, FetchRequest, Handover, HandoverClient, Parcel};
+use crate::proto::{self, FetchRequest, ForgetRequest, Forgotten, Handover, Parcel};
 use crate::{Slices, background, lock};
 
 const PARCEL_BYTES: usize = 256 * 1024;
@@ -85,6 +85,7 @@ impl Inner {
         let (old, name) = (self.view.load_full(), &self.options.target.name);
         let Some(assignment) = if_newer(assignment, name, old.generation()) else { return };
         let generation = assignment.generation;
+        self.peers.keep_only(assignment.addresses());
         let (view, moves) = old.advance(assignment, self.life);
         self.view.store(Arc::new(view));
         let stateful = !lock(&self.states).is_empty();
@@ -162,10 +163,7 @@ impl Inner {
     }
 
     async fn import(&self, slices: &Slices, from: &Peer, deadline: Instant) -> Result<(), Status> {
-        let source: HandoverClient =
-            (self.options.peers)(Channel::builder(&from.address).untraced())
-                .connect()
-                .map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let source = self.dial(&from.address)?;
         let request = FetchRequest { from: from.life, to: self.life, since: from.since };
         let limit = deadline.saturating_duration_since(Instant::now());
         let mut parcels = source.fetch(request).timeout(limit).await?;
@@ -231,5 +229,13 @@ impl Handover for Inner {
             export.ok_or_else(|| Status::not_found("the last owner has no state to give"))?;
         let failed = |_| Status::aborted("the last owner's calls or export did not end in time");
         Ok(Streaming::iter(export.await.map_err(failed)?))
+    }
+
+    async fn forget(&self, request: ForgetRequest) -> Result<Forgotten, Status> {
+        // Or this server would not know that the key is on its way here.
+        let late = |_| Status::deadline_exceeded("the key's server has not heard of the move");
+        timeout(self.options.handover_limit, self.reach(request.generation)).await.map_err(late)?;
+        self.forget_everywhere(&request.state, &request.key, request.generation).await;
+        Ok(Forgotten {})
     }
 }

@@ -3,11 +3,13 @@
 //! - `session`: membership of the target, heartbeats and draining;
 //! - `view`: what this server holds, and what each new assignment changes in that;
 //! - `gate`: runs, holds or redirects each call, and counts it in `meter`;
-//! - `handover`: moves the application's `state` with its keys.
+//! - `handover`: moves the application's `state` with its keys;
+//! - `peers`: tells a key's servers of a write that this one took.
 
 mod gate;
 mod handover;
 pub(crate) mod meter;
+mod peers;
 mod session;
 mod state;
 mod view;
@@ -23,7 +25,9 @@ use spanwire::{ChannelBuilder, Server, Service};
 use tokio::sync::{broadcast, watch};
 
 use self::handover::Transfers;
-use self::meter::Meter;
+use self::meter::{Meter, Running};
+pub(crate) use self::peers::Forget;
+use self::peers::Peers;
 pub use self::state::{Change, Changes, State};
 use self::view::View;
 use crate::proto::{Counts, HandoverServer};
@@ -71,7 +75,7 @@ impl ShardBuilder {
         ShardBuilder { handover_limit: limit.min(Duration::from_secs(3600)), ..self }
     }
 
-    /// Sets options on the connections that fetch state from other servers: whatever TLS or
+    /// Sets options on the connections that carry state between servers: whatever TLS or
     /// credentials those ask of their callers.
     pub fn peer_channel(
         self,
@@ -98,6 +102,7 @@ impl ShardBuilder {
             counts: Mutex::default(),
             states: Mutex::default(),
             transfers: Transfers::default(),
+            peers: Peers::default(),
             changes: broadcast::Sender::new(256),
         }))
     }
@@ -124,6 +129,7 @@ pub(crate) struct Inner {
     counts: Mutex<Counts>,
     states: Mutex<Vec<(String, Arc<dyn State>)>>,
     transfers: Transfers,
+    peers: Peers,
     changes: broadcast::Sender<Change>,
 }
 
@@ -197,9 +203,29 @@ impl Ownership {
         self.shard.0.tenure(self.hash) == Some(self.tenure)
     }
 
+    /// Makes a hand-over of the key wait for the guard, as it does for a running call, so that what
+    /// a task or a reply stream writes meanwhile goes with it. `None` if the hold is broken.
+    pub fn pin(&self) -> Option<Pinned<'_>> {
+        // In this order, as for a call: a hand-over changes the view and then looks for guards.
+        let running = self.shard.0.meter.run(self.hash);
+        self.is_unbroken().then_some(Pinned { _running: running })
+    }
+
     /// Whether other servers hold the key too.
     pub fn is_replicated(&self) -> bool {
         self.tenure.replicated
+    }
+}
+
+/// The guard of [`Ownership::pin`]. A hand-over that outwaits its limit leaves the keys cold.
+#[must_use]
+pub struct Pinned<'a> {
+    _running: Running<'a>,
+}
+
+impl fmt::Debug for Pinned<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pinned").finish_non_exhaustive()
     }
 }
 
@@ -212,6 +238,14 @@ pub(crate) struct Tenure {
 }
 
 impl Inner {
+    pub(crate) fn add_cache(&self, name: &str, cache: Arc<dyn Forget>) {
+        lock(&self.peers.caches).insert(name.into(), cache);
+    }
+
+    pub(crate) fn is_arriving(&self, hash: u64) -> bool {
+        self.view.load().held(hash).is_some_and(|held| held.arriving().is_some())
+    }
+
     /// The hold on a key, whether or not its state has arrived.
     pub(crate) fn tenure(&self, hash: u64) -> Option<Tenure> {
         self.view.load().held(hash).map(|held| held.tenure)

@@ -206,6 +206,63 @@ async fn a_write_that_outlasts_the_hand_over_makes_the_keys_start_cold() {
 }
 
 #[tokio::test]
+async fn a_write_after_the_key_has_left_reaches_its_server_however_often_it_has_moved() {
+    let database = Arc::default();
+    let actor = || Actor::new(&database);
+    let (old, middle, last) = tokio::join!(actor(), actor(), actor());
+    let first = old.owns_all(1);
+    let second = middle.takes_over(&first);
+    let third = last.takes_over(&second);
+    old.learn(&first).await;
+    join_all(["a", "b", "c"].map(|key| old.node.cache.insert(key, "old".into()))).await;
+    tokio::join!(old.learn(&second), middle.learn(&second));
+    tokio::join!(middle.learn(&third), last.learn(&third));
+
+    old.node.cache.insert("a", "new".into()).await;
+    old.node.cache.remove("b").await;
+    let cached = join_all(["a", "b", "c"].map(|key| last.node.cache.get(key))).await;
+    assert_eq!(cached, [None, None, Some("old".into())]);
+}
+
+#[tokio::test]
+async fn a_write_between_export_and_import_is_not_undone() {
+    let database = Arc::default();
+    let patient = |it: spanwire_shard::ShardBuilder| it.handover_limit(Duration::from_secs(30));
+    let actor = || Actor::with(Server::new().untraced(), patient, &database);
+    let (old, new) = (actor().await, actor().await);
+    let (first, mut changes) = (old.owns_all(1), old.node.shard.changes());
+    old.learn(&first).await;
+    join_all(["a", "b"].map(|key| old.node.cache.insert(key, "old".into()))).await;
+    let (release, released) = oneshot::channel::<()>();
+    let released = Mutex::new(Some(released));
+    let pause = move || _ = released.lock().unwrap().take().map(oneshot::Receiver::blocking_recv);
+    new.node.shard.keep("trap", Arc::new(Trap("discard", Box::new(pause))));
+    [&old, &new].iter().for_each(|actor| actor.puppet.say(&new.takes_over(&first)));
+    assert_eq!([next(&mut changes).await, next(&mut changes).await], ["cold", "lost"]);
+
+    old.node.cache.remove("a").await;
+    drop(release);
+    let cached = join_all(["a", "b"].map(|key| new.node.cache.get(key))).await;
+    assert_eq!(cached, [None, Some("old".into())]);
+}
+
+#[tokio::test]
+async fn a_hand_over_waits_for_a_pinned_key() {
+    let database = Arc::default();
+    let hasty = |it: spanwire_shard::ShardBuilder| it.handover_limit(Duration::from_millis(50));
+    let old = Actor::with(Server::new().untraced(), hasty, &database).await;
+    let new = Actor::new(&database).await;
+    let (first, mut changes) = (old.owns_all(1), new.node.shard.changes());
+    old.learn(&first).await;
+    let ownership = old.node.shard.ownership("k").unwrap();
+    let _pinned = ownership.pin().unwrap();
+    [&old, &new].iter().for_each(|actor| actor.puppet.say(&new.takes_over(&first)));
+    // Nothing was exported while the task could still write.
+    assert_eq!(next(&mut changes).await, "cold");
+    until("the hold broke", async || ownership.pin().is_none()).await;
+}
+
+#[tokio::test]
 async fn slow_and_panicking_listeners_and_hooks_block_nothing() {
     for (hook, start) in [("export", "cold"), ("import", "cold"), ("discard", "warm")] {
         let database = Arc::default();

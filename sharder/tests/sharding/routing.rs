@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use spanwire::codegen::client_streaming;
 use spanwire::trace::{SpanKind, TestRecorder, Value, keys};
 use spanwire::{Channel, Code, Server};
-use spanwire_shard::proto::Assignment;
+use spanwire_shard::proto::{Assignment, Slice};
 
 use crate::fleet::*;
 use crate::puppet::{Actor, Puppet};
@@ -104,6 +104,25 @@ async fn spans_show_the_slice_the_generation_and_redirects_but_not_the_key() {
 }
 
 #[tokio::test]
+async fn spans_show_nothing_of_a_hot_keys_hash() {
+    let (recorder, hash) = (TestRecorder::start(), spanwire_shard::key_hash("star"));
+    let server = Actor::with(Server::new(), |it| it, &Arc::default()).await;
+    let mut assignment = server.owns_all(1);
+    let slice = assignment.slices[0].clone();
+    let cut = |start, hot| Slice { start, hot, ..slice.clone() };
+    assignment.slices.extend([cut(1 << 50, false), cut(hash, true), cut(hash + 1, false)]);
+    server.learn(&assignment).await;
+    let (_puppet, client) = client_that_knows(&assignment).await;
+    let later = (0..).find(|key| spanwire_shard::key_hash(key) > hash).unwrap();
+    get(&client, "star").await.unwrap();
+    get(&client, later).await.unwrap();
+
+    let spans = recorder.spans().await;
+    let shown = spans.iter().filter_map(|span| span.attribute(keys::SLICE)?.as_str());
+    assert_eq!(shown.collect::<Vec<_>>(), ["0004000000000000/hot", "0004000000000000"]);
+}
+
+#[tokio::test]
 async fn a_stale_malformed_or_foreign_assignment_is_ignored() {
     let database = Arc::default();
     let (good, other) = (Actor::new(&database).await, Actor::new(&database).await);
@@ -132,11 +151,7 @@ async fn a_stale_malformed_or_foreign_assignment_is_ignored() {
     let mut last = good.owns_all(6);
     last.servers.push(other.id.clone());
     last.slices[0].since = 5;
-    last.slices.push(spanwire_shard::proto::Slice {
-        start: 1 << 63,
-        owners: vec![1],
-        ..last.slices[0].clone()
-    });
+    last.slices.push(Slice { start: 1 << 63, owners: vec![1], ..last.slices[0].clone() });
     [&puppet, &good.puppet].iter().for_each(|puppet| puppet.say(&last));
     until("the server took the sound one", async || good.node.shard.slices().share() == 0.5).await;
     let (low, high) =
