@@ -115,7 +115,7 @@ fn reply(failure: Failure, path: &str, encoding: Option<Encoding>) -> Response {
     } else if path.starts_with("/api/v3/") {
         json!({"error": {"httpCode": code, "message": message}})
     } else if path.starts_with("/api/") && !path.starts_with("/api/v1/") {
-        json!(super::jaeger::envelope((), 0, Some((status, message))))
+        super::jaeger::refusal(code, &message)
     } else if let Some(at) = at {
         json!({"message": message, "at": [at.start, at.end]})
     } else {

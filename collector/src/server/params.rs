@@ -34,11 +34,31 @@ impl Params {
     pub(super) fn parse_with<T, E: Display>(
         &mut self,
         name: &str,
-        parse: impl FnOnce(&str) -> Result<T, E>,
+        parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<Option<T>, Failure> {
-        let Some(text) = self.text(name) else { return Ok(None) };
-        let parsed = parse(text.trim()).map(Some);
-        parsed.map_err(|why| Failure::invalid(format!("`{name}` cannot be {text:?}: {why}")))
+        Ok(self.parse_all(name, parse)?.pop())
+    }
+
+    pub(super) fn parse_all<T, E: Display>(
+        &mut self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Vec<T>, Failure> {
+        let parse = |text: &String| {
+            parse(text.trim())
+                .map_err(|why| Failure::invalid(format!("`{name}` cannot be {text:?}: {why}")))
+        };
+        self.all(name).iter().map(parse).collect()
+    }
+
+    /// False unless it is given, in any of the spellings that Jaeger takes.
+    pub(super) fn flag(&mut self, name: &str) -> Result<bool, Failure> {
+        let flag = self.parse_with(name, |text| match &*text.to_ascii_lowercase() {
+            "true" | "t" | "1" => Ok(true),
+            "false" | "f" | "0" => Ok(false),
+            _ => Err("expected true or false"),
+        });
+        Ok(flag?.unwrap_or(false))
     }
 
     /// Renames the parameters, for an API that has several spellings of each.

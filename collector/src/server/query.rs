@@ -72,7 +72,7 @@ async fn trace(
     Segment(id): Segment<TraceId>,
     mut params: Params,
 ) -> Reply {
-    let raw = params.parse("raw")?.unwrap_or(false);
+    let raw = params.flag("raw")?;
     params.finish()?;
     collector.read(move |repository| otlp_json("", vec![load(repository, id, raw)?], "\n")).await
 }

@@ -37,25 +37,25 @@ pub(super) fn routes() -> Router<Arc<Collector>> {
 
 /// What every reply is wrapped in.
 #[derive(Serialize)]
-pub(super) struct Envelope<T> {
+struct Envelope<T> {
     data: T,
     total: usize,
     limit: usize,
     offset: usize,
-    errors: Option<[serde_json::Value; 1]>,
+    errors: Option<Vec<serde_json::Value>>,
 }
 
-pub(super) fn envelope<T>(
-    data: T,
-    total: usize,
-    error: Option<(StatusCode, String)>,
-) -> Envelope<T> {
-    let errors = error.map(|(code, message)| [json!({"code": code.as_u16(), "msg": message})]);
-    Envelope { data, total, limit: 0, offset: 0, errors }
+fn envelope<T>(data: T, total: usize, errors: Vec<serde_json::Value>) -> Envelope<T> {
+    Envelope { data, total, limit: 0, offset: 0, errors: Some(errors).filter(|it| !it.is_empty()) }
+}
+
+/// The body of a failure.
+pub(super) fn refusal(code: u16, message: &str) -> serde_json::Value {
+    json!(envelope((), 0, vec![json!({"code": code, "msg": message})]))
 }
 
 fn list(items: Vec<impl Serialize>) -> Reply {
-    reply(envelope(&items, items.len(), None))
+    reply(envelope(&items, items.len(), vec![]))
 }
 
 async fn services(State(collector): Shared) -> Reply {
@@ -93,22 +93,26 @@ async fn trace(
     Segment(id): Segment<TraceId>,
     mut params: Params,
 ) -> Reply {
-    let raw = params.parse("raw")?.unwrap_or(false);
-    collector.read(move |from| reply(envelope([JaegerTrace(&load(from, id, raw)?)], 0, None))).await
+    let raw = params.flag("raw")?;
+    collector
+        .read(move |from| reply(envelope([JaegerTrace(&load(from, id, raw)?)], 0, vec![])))
+        .await
 }
 
 async fn traces(State(collector): Shared, mut params: Params) -> Reply {
-    let raw = params.parse("raw")?.unwrap_or(false);
-    let ids = params.all("traceID").iter().map(|id| id.parse()).collect::<Result<Vec<_>, _>>();
-    let (ids, search) = (ids.map_err(Failure::invalid)?, search::from_v1(&mut params)?);
+    let raw = params.flag("raw")?;
+    let (ids, search) = (params.parse_all("traceID", str::parse)?, search::from_v1(&mut params)?);
     collector
         .read(move |repository| {
-            let Found { traces, is_cut } = match ids.is_empty() {
+            let Found { traces, missing, is_cut } = match ids.is_empty() {
                 true => Found::by_search(repository, &search, raw)?,
                 false => Found::by_ids(repository, ids, raw)?,
             };
-            let error = is_cut.then(|| (StatusCode::PARTIAL_CONTENT, TOO_MANY_SPANS.into()));
-            reply(envelope(traces.iter().map(JaegerTrace).collect::<Vec<_>>(), 0, error))
+            let absent =
+                |id: &TraceId| json!({"msg": "trace not found", "traceID": id.to_string()});
+            let cut = is_cut.then(|| json!({"code": 206, "msg": TOO_MANY_SPANS}));
+            let errors = missing.iter().map(absent).chain(cut).collect();
+            reply(envelope(traces.iter().map(JaegerTrace).collect::<Vec<_>>(), 0, errors))
         })
         .await
 }
@@ -126,6 +130,8 @@ async fn dependencies(State(collector): Shared, mut params: Params) -> Reply {
         *edges.entry((series.key.caller, series.key.callee)).or_default() += count;
     }
     edges.retain(|(caller, callee), _| caller != callee);
-    let edge = |((parent, child), count): ((String, String), f64)| json!({"parent": parent, "child": child, "callCount": count.round() as u64});
-    list(edges.into_iter().map(edge).collect())
+    let edges = edges.into_iter().map(|((parent, child), count)| {
+        json!({"parent": parent, "child": child, "callCount": count.round() as u64})
+    });
+    list(edges.collect())
 }

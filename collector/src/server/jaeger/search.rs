@@ -29,6 +29,7 @@ struct Names {
 
 pub(super) struct Found {
     pub(super) traces: Vec<Adjusted>,
+    pub(super) missing: Vec<TraceId>,
     /// Whether some were left out for their size.
     pub(super) is_cut: bool,
 }
@@ -40,7 +41,8 @@ impl Found {
         raw: bool,
     ) -> Result<Self, Failure> {
         let ids = from.search(search)?.traces.iter().map(|trace| trace.trace_id).collect();
-        Found::by_ids(from, ids, raw)
+        // One that is missing has aged out since the search.
+        Ok(Found { missing: Vec::new(), ..Found::by_ids(from, ids, raw)? })
     }
 
     pub(super) fn by_ids(
@@ -48,22 +50,21 @@ impl Found {
         ids: Vec<TraceId>,
         raw: bool,
     ) -> Result<Self, Failure> {
-        let (mut traces, mut spans) = (Vec::new(), 0);
+        let (mut traces, mut missing, mut spans) = (Vec::new(), Vec::new(), 0);
         for id in ids {
             if spans > MAX_SPANS {
-                return Ok(Found { traces, is_cut: true });
+                return Ok(Found { traces, missing, is_cut: true });
             }
             match load(from, id, raw) {
                 Ok(found) => {
                     spans += found.trace.spans().len();
                     traces.push(found);
                 }
-                // It has aged out since the search.
-                Err(failure) if failure.status == StatusCode::NOT_FOUND => {}
+                Err(failure) if failure.status == StatusCode::NOT_FOUND => missing.push(id),
                 Err(failure) => return Err(failure),
             }
         }
-        Ok(Found { traces, is_cut: false })
+        Ok(Found { traces, missing, is_cut: false })
     }
 }
 
@@ -83,8 +84,11 @@ pub(super) fn from_v1(params: &mut Params) -> Result<Search, Failure> {
 
 /// The parameters' names must have been folded to one spelling.
 pub(super) fn from_v3(params: &mut Params) -> Result<Search, Failure> {
-    let start = params.parse_with("query.starttimemin", api::parse_time)?;
-    let end = params.parse_with("query.starttimemax", api::parse_time)?;
+    // Grafana does not escape these, so the `+` of a time zone arrives as a space.
+    let time =
+        |text: &str| api::parse_time(text).or_else(|_| api::parse_time(&text.replace(' ', "+")));
+    let start = params.parse_with("query.starttimemin", time)?;
+    let end = params.parse_with("query.starttimemax", time)?;
     params.rename(|name| name.replace("numtraces", "searchdepth"));
     let names = Names {
         service: "query.servicename",
@@ -105,14 +109,19 @@ fn search(
     let mut all = Vec::new();
     all.extend(params.text(names.service).map(|name| Filter::equals(Field::Service, name)));
     all.extend(params.text(names.operation).map(|name| Filter::equals(Field::Name, name)));
-    for (name, bound) in names.durations.into_iter().zip([Comparison::AtLeast, Comparison::AtMost])
-    {
-        let duration = params.parse_with(name, humantime::parse_duration)?;
-        let duration = duration.filter(|duration| !duration.is_zero());
-        all.extend(duration.map(|it| Filter::compare(Field::Duration, bound, it.as_nanos())));
+    let mut nanos = |name| {
+        let duration = params.parse_with(name, humantime::parse_duration);
+        duration.map(|it| it.map(|it| it.as_nanos()).filter(|&nanos| nanos > 0))
+    };
+    let [shortest, longest] = names.durations;
+    let (least, most) = (nanos(shortest)?, nanos(longest)?);
+    if least.zip(most).is_some_and(|(least, most)| least > most) {
+        return Err(Failure::invalid(format!("`{longest}` cannot be less than `{shortest}`")));
     }
+    all.extend(least.map(|it| Filter::compare(Field::Duration, Comparison::AtLeast, it)));
+    all.extend(most.map(|it| Filter::compare(Field::Duration, Comparison::AtMost, it)));
     let object = |text: &str| serde_json::from_str::<BTreeMap<String, serde_json::Value>>(text);
-    for (key, value) in params.parse_with(names.tags, object)?.unwrap_or_default() {
+    for (key, value) in params.parse_all(names.tags, object)?.into_iter().flatten() {
         all.push(tag(&key, &value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
     }
     for pair in params.all("tag") {

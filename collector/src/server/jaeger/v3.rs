@@ -35,13 +35,13 @@ async fn operations(State(collector): Shared, params: Params) -> Reply {
 }
 
 async fn trace(State(collector): Shared, Segment(id): Segment<TraceId>, params: Params) -> Reply {
-    let raw = folded(params).parse("rawtraces")?.unwrap_or(false);
+    let raw = folded(params).flag("rawtraces")?;
     collector.read(move |repository| result(vec![load(repository, id, raw)?])).await
 }
 
 async fn traces(State(collector): Shared, params: Params) -> Reply {
     let mut params = folded(params);
-    let raw = params.parse("query.rawtraces")?.unwrap_or(false);
+    let raw = params.flag("query.rawtraces")?;
     let search = search::from_v3(&mut params)?;
     collector
         .read(move |repository| match Found::by_search(repository, &search, raw)? {

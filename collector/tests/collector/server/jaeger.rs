@@ -50,7 +50,9 @@ fn skew_is_corrected_with_a_warning_and_time_hints_are_ignored() {
     };
     let warning = json!(["shifted by +510 ms to correct for clock skew"]);
     assert_eq!(bank("start=1800000000000&end=1800000009000"), (1_010_000, warning));
-    assert_eq!(bank("raw=true"), (500_000, json!(null)));
+    for raw in ["raw=true", "raw=1", "raw=True"] {
+        assert_eq!(bank(raw), (500_000, json!(null)));
+    }
 }
 
 #[test]
@@ -66,6 +68,9 @@ fn a_search_takes_grafanas_parameters() {
         (&[("operation", "rest")], ""),
         (&[("tags", r#"{"error":"true"}"#)], "2"),
         (&[("tags", r#"{"n":7,"host.name":"shop-1"}"#)], "3"),
+        (&[("tags", r#"{"n":"7"}"#), ("tags", r#"{"host.name":"shop-1"}"#)], "3"),
+        (&[("minDuration", "0"), ("maxDuration", "1000µs")], "3"),
+        (&[("minDuration", "0m1.2s")], "2"),
         (&[("tag", "span.kind:server")], "1"),
         (&[("minDuration", "1.2s")], "2"),
         (&[("maxDuration", "1000us")], "3"),
@@ -76,7 +81,13 @@ fn a_search_takes_grafanas_parameters() {
         let digits = ids.as_array().unwrap().iter().map(|id| &id.as_str().unwrap()[31..]);
         assert_eq!(digits.collect::<String>(), expected, "{parameters:?}");
     }
-    assert_eq!(answer(collector.request("/api/traces?minDuration=5")).0, 400);
+    for bad in ["minDuration=5", "minDuration=2s&maxDuration=1s"] {
+        assert_eq!(answer(collector.request(&format!("/api/traces?{bad}"))).0, 400);
+    }
+    assert_eq!(
+        collector.get("/api/traces?traceID=1&traceID=9")["errors"],
+        json!([{"msg": "trace not found", "traceID": format!("{:032}", 9)}])
+    );
 }
 
 #[test]
@@ -141,6 +152,8 @@ fn version_3_speaks_otlp() {
     assert_eq!(collector.get("/api/v3/traces/1"), trace);
     let query = [("query.service_name", "bank"), ("query.startTimeMin", "2027-01-15T08:00:00Z")];
     assert_eq!(found(&collector, "/api/v3/traces", &query), trace);
+    let unescaped = "/api/v3/traces?query.start_time_min=2027-01-15T10:00:00.5+02:00";
+    assert_eq!(collector.get(unescaped), trace);
     assert_eq!(answer(collector.request("/api/v3/traces?query.duration_min=1s")).0, 404);
 }
 
