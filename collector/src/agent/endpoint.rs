@@ -22,6 +22,8 @@ pub(super) struct Endpoint {
     kind: Option<Kind>,
     /// Once it has answered as a collector, a refusal is a fault in its token or its route.
     was_collector: bool,
+    /// Whether it has said that it is no collector right after taking spans as OTLP.
+    is_surely_otlp: bool,
     /// The edition of a collector's sampling schedule, and when it was asked.
     edition: Option<(u64, Instant)>,
 }
@@ -36,7 +38,13 @@ pub(super) enum Kind {
 impl Endpoint {
     pub(super) fn new(config: Config) -> Result<Endpoint, ConfigError> {
         let exporter = Arc::new(Exporter::new(config)?);
-        Ok(Endpoint { exporter, kind: None, was_collector: false, edition: None })
+        Ok(Endpoint {
+            exporter,
+            kind: None,
+            was_collector: false,
+            is_surely_otlp: false,
+            edition: None,
+        })
     }
 
     pub(super) fn kind(&self) -> Option<&Kind> {
@@ -44,7 +52,7 @@ impl Endpoint {
     }
 
     pub(super) fn forget(&mut self) {
-        (self.kind, self.edition) = (None, None);
+        (self.kind, self.edition, self.is_surely_otlp) = (None, None, false);
     }
 
     /// Unless it knows, it sends no blocks, which only a collector answers with a count.
@@ -70,7 +78,7 @@ impl Endpoint {
     pub(super) fn deliver(&mut self, blocks: &[Block]) -> Result<Receipt, Failure> {
         let delivered = match self.kind {
             Some(Kind::Collector(_)) => self.send_blocks(blocks),
-            _ => self.exporter.export_blocks(blocks),
+            _ => self.export(blocks),
         };
         delivered.inspect_err(|_| self.forget())
     }
@@ -85,6 +93,26 @@ impl Endpoint {
 
     pub(super) fn batch_bytes(&self) -> usize {
         if matches!(self.kind, Some(Kind::Collector(_))) { 1 << 20 } else { Exporter::BATCH_BYTES }
+    }
+
+    /// A collector passes for OTLP while its token or its route is wrong. Once spans get through,
+    /// neither is, and so it is asked again.
+    fn export(&mut self, blocks: &[Block]) -> Result<Receipt, Failure> {
+        let receipt = self.exporter.export_blocks(blocks)?;
+        if !self.is_surely_otlp {
+            self.kind = None;
+            match self.identify() {
+                // The pass must begin anew, with the repository's cursor and its sampling.
+                Ok(Kind::Collector(_)) => {
+                    return Err(Failure::new(format!(
+                        "{self} turns out to be a spanwire collector"
+                    )));
+                }
+                // No failure here may repeat spans that it has taken.
+                answer => (self.kind, self.is_surely_otlp) = (Some(Kind::Otlp), answer.is_ok()),
+            }
+        }
+        Ok(receipt)
     }
 
     fn ask(&mut self, consultation: &Consultation<'_>) -> Result<Option<Orders>, Failure> {

@@ -47,6 +47,17 @@ fn a_collector_whose_repository_is_replaced_gets_everything_again() {
 }
 
 #[test]
+fn a_collector_that_refused_at_first_is_not_taken_for_otlp_for_good() {
+    for status in [401, 404] {
+        let (host, mut refusal) = (host_with(10), Some((status, "", &b""[..])));
+        let collector = Endpoint::new(move |_| refusal.take().unwrap_or(STORED));
+        let (_agent, log) =
+            (host.agent(&collector.url, &[]), fs::read(&host.files()[0].path).unwrap());
+        assert!(happens(|| collector.requests().iter().any(|request| request.body == log)));
+    }
+}
+
+#[test]
 fn each_destination_has_its_own_cursor() {
     let host = host_with(10);
     for endpoint in [Endpoint::answering([]), Endpoint::answering([])] {
