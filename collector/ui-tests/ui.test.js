@@ -85,6 +85,26 @@ test("from the overview, through the map, search and a waterfall, to the slow re
   await page.locator(".causes li", { hasText: "Stock/Reserve" }).first().waitFor();
 });
 
+test("a service has the same colour whichever view is loaded first", async (t) => {
+  const colours = new Set();
+  for (const address of ["overview", slowTrace, "users?service=bank"]) {
+    const page = await visit(t, address);
+    colours.add(await page.locator(".named:has(b:text-is('storefront')) .dot").first().getAttribute("style"));
+  }
+  assert.equal(colours.size, 1);
+});
+
+test("search opens with whole traces, and those still arriving are a click away", async (t) => {
+  const own = await ownCollector();
+  // Their spans end in a minute, so they count as arriving however slowly this runs.
+  const running = Array.from({ length: 60 }, () => ({ ...order(now - 2000, () => 0.5).at(-1), end: Date.now() + 60_000 }));
+  await own.store([...slowOrder, ...running]);
+  const page = await visit(t, "search", { from: own });
+  assert.deepEqual(await texts(page, "a.found .named > span"), ["POST /checkout"]);
+  await page.getByRole("button", { name: "Show 60 still arriving" }).click();
+  assert.equal((await texts(page, "a.found")).length, 61);
+});
+
 test("a filter is completed, and its mistakes are pointed at", async (t) => {
   const page = await visit(t, "search", { expected: /status of 400/ });
   await press(page, "/");

@@ -1,8 +1,8 @@
 // The frame round the views: navigation, loading, theme, shortcuts and dropped files.
 
-import { forgetToken, token } from "./lib/api.js";
+import { forgetToken, get, token } from "./lib/api.js";
 import { fill, h, isShortcut, plain } from "./lib/dom.js";
-import { icon } from "./lib/draw.js";
+import { colour, icon } from "./lib/draw.js";
 import { dialog, iconButton } from "./lib/parts.js";
 import { current, go, href, refresh, traceHref } from "./lib/route.js";
 import { failure, loading, notice } from "./lib/states.js";
@@ -41,6 +41,15 @@ const traceId = h("input", {
 });
 const signOut = h("button.quiet", { onclick: () => (forgetToken(), refresh()) }, "Sign out");
 let showing = new AbortController();
+let hasColours = false;
+
+/** If this fails, the view's own request tells why. @param {AbortSignal} signal */
+async function dealColours(signal) {
+  /** @type {{ services: string[] } | undefined} */
+  const reply = await get("services", {}, signal).catch(() => undefined);
+  reply?.services.forEach(colour);
+  hasColours = Boolean(reply?.services.length);
+}
 
 async function show() {
   showing.abort();
@@ -57,6 +66,8 @@ async function show() {
   drawTabs();
   fill(controls, view.controls?.(route));
   refocus(focused);
+  if (!hasColours) await dealColours(signal);
+  if (signal.aborted) return;
   const shown = await view.content(route, signal).catch((error) => !signal.aborted && failure(error));
   if (signal.aborted) return;
   fill(content, shown);

@@ -15,11 +15,24 @@ export function svg(selector, attributes = null, ...children) {
 const COLOURS = 10;
 /** @type {Map<string, number>} */
 const dealt = new Map();
+/** The colours of this round of dealing. @type {Set<number>} */
+const taken = new Set();
 
-/** A service's colour, the same in every view. No two share one until all are taken. @param {string} service */
+/**
+ * A service's colour: the one that its name picks, or else the next that is free. No two share one
+ * until all are taken. Dealt in the order of the collector's list, they are the same at every load.
+ * @param {string} service
+ */
 export function colour(service) {
-  if (!dealt.has(service)) dealt.set(service, dealt.size);
-  return nthColour(dealt.get(service) ?? 0);
+  let index = dealt.get(service);
+  if (index === undefined) {
+    if (taken.size === COLOURS) taken.clear();
+    index = [...service].reduce((hash, it) => (hash * 31 + it.charCodeAt(0)) % 65521, 0) % COLOURS;
+    while (taken.has(index)) index = (index + 1) % COLOURS;
+    dealt.set(service, index);
+    taken.add(index);
+  }
+  return nthColour(index);
 }
 
 /** @param {number} index */

@@ -8,19 +8,20 @@ import { traceHref } from "./route.js";
 
 const ARRIVING_MS = 10_000;
 
+/** A parent is recorded when it ends, so a running request has only its finished calls. @param {Api.FoundTrace} trace */
+export const isArriving = ({ orphans, start, duration }) => orphans > 0 && Date.now() - (Number(start) + duration) / 1e6 < ARRIVING_MS;
+
 /** @param {Api.FoundTrace} trace @param {boolean} filtered whether the matching span is worth pointing at */
 export function traceRow(trace, filtered) {
   const { root, matched, services } = trace;
   const isDeeper = filtered && matched.spanId !== root.spanId;
-  // A parent is recorded when it ends, so a running request has only its finished calls.
-  const isRecent = Date.now() - (Number(trace.start) + trace.duration) / 1e6 < ARRIVING_MS;
   const parts = services.map(({ name, spans }) => ({ value: spans, colour: colour(name), title: `${name}: ${format.counted(spans, "span")}` }));
   return h("a.found", { href: traceHref(trace.traceId, isDeeper ? matched.spanId : undefined), style: { "--duration": trace.duration } },
     h("span.faint", null, format.moment(Number(trace.start) / 1e6)),
     h("span.what", null,
       named(root.service, root.name),
       trace.errors > 0 && tag(`${format.count(trace.errors)} failed`, "bad"),
-      trace.orphans > 0 && (isRecent ? tag("still arriving") : tag("incomplete", "warn", "Some spans' parents are missing"))),
+      trace.orphans > 0 && (isArriving(trace) ? tag("still arriving") : tag("incomplete", "warn", "Some spans' parents are missing"))),
     h("span.what", null, isDeeper && [named(matched.service, matched.name), h("span.faint", null, format.duration(matched.duration))]),
     h("span.number", null, format.count(trace.spans)),
     stack(parts),

@@ -8,12 +8,14 @@ import { card, choice, figurePairs, iconButton, stats } from "../lib/parts.js";
 import { fixed, rangePicker } from "../lib/range.js";
 import { current, href, remember } from "../lib/route.js";
 import { empty, failure, notice } from "../lib/states.js";
-import { scaleBars, traceList, traceRow } from "../lib/traces.js";
+import { isArriving, scaleBars, traceList, traceRow } from "../lib/traces.js";
 import { heatMap } from "./heat-map.js";
 
 /** @typedef {import("./heat-map.js").Region} Region */
 
 const PAGE = 50;
+/** How many pages of traces that are still arriving it looks past. */
+const SKIPPED_PAGES = 20;
 const COLUMNS = 90;
 
 /** @type {View} */
@@ -94,20 +96,37 @@ function describe({ from, to, min, max }) {
   return [durations, from && to && format.period({ start: from, end: to })].filter(Boolean).join(", ");
 }
 
-/** The first page of traces with a button for the next, or null. @param {Params} query @param {boolean} filtered @param {AbortSignal} signal */
+/**
+ * The first page of traces with a button for the next, or null. Those that are still arriving wait
+ * behind a button of their own, unless there are no others.
+ * @param {Params} query @param {boolean} filtered @param {AbortSignal} signal
+ */
 async function pages(query, filtered, signal) {
   const { element, rows } = traceList(filtered);
-  const more = h("button.more", null, "Show more");
+  const [more, reveal] = [h("button.more", null, "Show more"), h("button.more", { hidden: true })];
+  /** @type {Api.FoundTrace[]} */
+  const arriving = [];
   /** @param {string} [after] */
-  async function load(after) {
+  async function load(after, skips = SKIPPED_PAGES) {
     more.disabled = true;
     /** @type {Api.Found} */
     const { traces, next } = await get("search", { ...query, limit: PAGE, after }, signal);
-    rows.append(...traces.map((trace) => traceRow(trace, filtered)));
+    /** @type {Api.FoundTrace[]} */
+    const whole = [];
+    traces.forEach((trace) => (isArriving(trace) ? arriving : whole).push(trace));
+    if (!whole.length && next && skips) return load(next, skips - 1);
+    rows.append(...whole.map((trace) => traceRow(trace, filtered)));
     scaleBars(rows);
+    Object.assign(reveal, { hidden: !arriving.length, textContent: `Show ${format.count(arriving.length)} still arriving` });
     Object.assign(more, { disabled: false, hidden: !next });
     more.onclick = () => load(next ?? undefined).catch((error) => signal.aborted || more.replaceWith(failure(error)));
   }
+  reveal.onclick = () => {
+    rows.prepend(...arriving.splice(0).map((trace) => traceRow(trace, filtered)));
+    scaleBars(rows);
+    reveal.hidden = true;
+  };
   await load();
-  return rows.childElementCount ? [element, more] : null;
+  if (!rows.childElementCount) reveal.click();
+  return rows.childElementCount ? [reveal, element, more] : null;
 }
