@@ -35,6 +35,10 @@ groups:
         expr: max(increase(spanwire_sampling_lost_total[15m])) > 0
         annotations:
           summary: Wanted spans were gone from a host's logs. Raise SPANWIRE_LOG_MAX.
+      - alert: SpanwireRescuesLate
+        expr: max(increase(spanwire_sampling_late_total[15m])) > 0
+        annotations:
+          summary: A host was over 15 minutes behind. Traces that it asked for may be stored in part.
       - alert: SpanwireDropsSpans
         expr: increase(spanwire_spans_dropped_total[15m]) > 0
         annotations:

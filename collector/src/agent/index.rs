@@ -3,12 +3,11 @@
 use std::collections::VecDeque;
 
 use super::cursor::LogId;
-use crate::sampling::{Key, SECOND};
+use crate::sampling::{Key, SECOND, WANTED_FOR};
 
-/// How much older than the newest span one may be, and still be fetched.
-pub(super) const REACH: u64 = 15 * 60 * SECOND;
-/// A part ends at this many bytes, or after a minute. The oldest goes when there are too many.
+/// A part ends at this many bytes, or after this long. The oldest goes when there are too many.
 const PART_BYTES: usize = 512 << 10;
+const PART_TIME: u64 = 120 * SECOND;
 const MAX_PARTS: usize = 64;
 
 /// A log, and the offset of a block in it.
@@ -25,7 +24,7 @@ struct Part {
     entries: Vec<(u32, u32)>,
     is_sorted: bool,
     blocks: Vec<Location>,
-    /// The times of its first and its latest block.
+    /// When its first and its latest block were added.
     first: u64,
     latest: u64,
 }
@@ -35,14 +34,14 @@ impl Index {
         self.parts.is_empty()
     }
 
-    /// Adds a block that ends at `time`. If that pushes out blocks within [`REACH`], it gives how
-    /// far back it reaches now.
+    /// Adds a block that is read at `time`. Its own age does not count, since after an outage other
+    /// hosts are as far behind. If there was no room for the oldest, it gives how long those stayed.
     pub(super) fn add(&mut self, block: Location, time: u64, keys: &mut Vec<Key>) -> Option<u64> {
         keys.sort_unstable();
         keys.dedup();
         let has_room = |part: &Part| {
             size_of_val(&*part.entries) + size_of_val(&*part.blocks) < PART_BYTES
-                && time < part.first.saturating_add(60 * SECOND)
+                && time < part.first.saturating_add(PART_TIME)
         };
         if !self.parts.back().is_some_and(has_room) {
             if let Some(full) = self.parts.back_mut() {
@@ -56,7 +55,11 @@ impl Index {
         part.blocks.push(block);
         (part.latest, part.is_sorted) = (part.latest.max(time), false);
 
-        while self.parts.pop_front_if(|part| part.latest.saturating_add(REACH) < time).is_some() {}
+        while self
+            .parts
+            .pop_front_if(|part| part.latest.saturating_add(WANTED_FOR) < time)
+            .is_some()
+        {}
         let is_full = self.parts.len() > MAX_PARTS;
         self.parts.pop_front_if(|_| is_full).map(|part| time.saturating_sub(part.latest))
     }
@@ -90,12 +93,12 @@ mod tests {
     #[test]
     fn a_trace_is_found_in_each_of_its_blocks_within_reach() {
         let mut index = Index::default();
-        for minute in 0..30 {
+        for minute in 0..90 {
             let keys = &mut vec![7, 100 + minute, 7];
             assert_eq!(index.add(((1, 0), minute), minute * 60 * SECOND, keys), None);
             assert_eq!(offsets(&mut index, 100 + minute), [minute]);
         }
-        assert_eq!(offsets(&mut index, 7), (14..30).collect::<Vec<_>>());
+        assert_eq!(offsets(&mut index, 7), (28..90).collect::<Vec<_>>());
     }
 
     #[test]

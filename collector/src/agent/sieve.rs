@@ -8,12 +8,12 @@ use spanwire_trace::log::{Block, DecodeError, Entry, Excerpts, LogFile};
 
 use super::cursor::LogId;
 use super::destination::Consultation;
-use super::index::{Index, Location, REACH};
+use super::index::{Index, Location};
 use super::pass::{Batch, Pass};
 use super::report::Reporter;
 use super::{Destination, Failure};
 use crate::api;
-use crate::sampling::{Board, Facts, Follower, Key, SECOND, Tally, WANTED_FOR};
+use crate::sampling::{Board, Facts, Follower, Key, REACH, SECOND, Tally, WANTED_FOR};
 
 /// Of the blocks that another agent shipped, those this close to its last may hold traces that it
 /// had no time to ask for.
@@ -190,12 +190,19 @@ impl Sieve {
             spans.push((facts.key, weight));
         })?;
         let mut left: Vec<_> = spans.iter().filter(|it| it.1.is_none()).map(|it| it.0).collect();
-        // A span from the future must not push all others out of reach.
-        let time = block.summary()?.end.min(api::now());
-        if is_new
-            && !left.is_empty()
-            && let Some(reach) = self.index.add((log, block.offset()), time, &mut left)
+        if !is_new || left.is_empty() {
+            return Ok(spans);
+        }
+        let now = api::now();
+        if block.summary()?.end.saturating_add(WANTED_FOR) < now {
+            let problem =
+                "spans were sampled over an hour late, so traces that were wanted by then";
+            reporter.say_seldom(format!("{problem} may lack this host's part"));
+        }
+        // A backlog fills the index quickly, however few traces the host records.
+        if let Some(reach) = self.index.add((log, block.offset()), now, &mut left)
             && reach < 120 * SECOND
+            && block.summary()?.end.saturating_add(UNASKED) >= now
         {
             reporter.say_once(format!(
                 "this host records so many traces that it can fetch only those of the last {} \

@@ -12,10 +12,12 @@ use super::schedule::Schedule;
 use super::sketch::{Traffic, WINDOW};
 use super::slow::Slow;
 use super::wants::Wants;
-use super::{Key, Reason, SECOND, Tally, WANTED_FOR};
+use super::{Key, REACH, Reason, SECOND, Tally, WANTED_FOR};
 
 /// A window's last spans have been seen this long after its end.
 const WINDOW_LAG: u64 = 3 * SECOND / 2;
+/// A trace that waits in a queue has no span running, and is taken to have waited this long.
+const QUEUE_WAIT: u64 = 60 * SECOND;
 
 #[derive(Debug, Default)]
 pub(crate) struct Follower {
@@ -29,6 +31,10 @@ pub(crate) struct Follower {
     wanted: Recent<MAX_WANTED>,
     newly_wanted: Vec<Key>,
     wants: Wants,
+    /// Whether it has wants that it has not reported once.
+    has_news: bool,
+    /// Whether the last span that it considered was older than [`REACH`].
+    is_behind: bool,
     slow: Slow,
     traffic: Traffic,
     /// What it has yet to report.
@@ -41,6 +47,8 @@ pub(crate) struct Facts<'a> {
     start: u64,
     duration: u64,
     weight: f32,
+    /// Whether it may have waited in a queue since its trace was last active.
+    is_queued: bool,
     failed: bool,
     flagged: bool,
     root: Option<(&'a Resource, &'a str, SpanKind)>,
@@ -75,7 +83,7 @@ impl Follower {
 
     /// Whether spans between these times can be stored without a look at them.
     pub(crate) fn passes(&self, start: u64, end: u64) -> bool {
-        !self.has_budget && self.schedule.keeps_all(start, end)
+        !self.has_budget && self.schedule.keeps_all(start.saturating_sub(QUEUE_WAIT), end)
     }
 
     /// The span's weight, if it is in the sample.
@@ -87,6 +95,7 @@ impl Follower {
     pub(crate) fn consider(&mut self, span: &Facts<'_>, is_sampled: bool) {
         let (key, end) = (span.key, span.start.saturating_add(span.duration));
         let is_recorded = span.weight > 0.0;
+        self.is_behind = end.saturating_add(REACH) < self.now;
         if is_recorded && self.has_budget {
             self.traffic.add(end / WINDOW, key, self.now);
         }
@@ -94,8 +103,9 @@ impl Follower {
             let method = (resource.service(), name, kind);
             self.slow.see(method, span.duration, (!is_sampled).then_some(key), self.now);
         }
+        let since = span.start.saturating_sub(if span.is_queued { QUEUE_WAIT } else { 0 });
         let reason = match () {
-            () if is_recorded && self.schedule.may_cut(key, span.start, end) => Reason::Cut,
+            () if is_recorded && self.schedule.may_cut(key, since, end) => Reason::Cut,
             () if is_sampled => return,
             () if span.flagged => Reason::Flagged,
             () if !is_recorded => Reason::Unrecorded,
@@ -125,9 +135,20 @@ impl Follower {
         !self.wants.is_empty()
     }
 
+    /// Whether it has come to want traces since it last consulted.
+    pub(super) fn has_news(&self) -> bool {
+        self.has_news
+    }
+
     fn want(&mut self, reason: Reason, key: Key) {
-        if !self.wanted.contains(key) {
-            self.wants.add(reason, key, self.rescue, &mut self.tally, self.now);
+        if self.wanted.contains(key) {
+            return;
+        }
+        let was_open = self.wants.contains(key);
+        self.wants.add(reason, key, self.rescue, &mut self.tally, self.now);
+        if !was_open && self.wants.contains(key) {
+            self.has_news = true;
+            self.tally.late += u64::from(self.is_behind);
         }
     }
 
@@ -136,7 +157,7 @@ impl Follower {
         self.schedule.replace_from(report.place.steps, orders.steps);
         (self.edition, self.place) = (orders.edition, orders.place);
         (self.rescue, self.has_budget) = (orders.rescue, orders.has_budget);
-        self.tally = Tally::default();
+        (self.tally, self.has_news) = (Tally::default(), false);
         for key in report.wants.into_values().flat_map(|keys| keys.0) {
             self.wants.asked(key, &mut self.tally, self.now);
         }
@@ -161,6 +182,7 @@ impl<'a> From<&'a SpanView<'a>> for Facts<'a> {
             start: span.start,
             duration: span.duration,
             weight: span.weight,
+            is_queued: span.kind == SpanKind::Consumer && span.parent_id.is_some(),
             failed: span.notes.error.is_some(),
             flagged: span.notes.attributes.iter().any(is_flag),
             root: span.parent_id.is_none().then(|| (&**span.resource, &**span.name, span.kind)),
@@ -175,6 +197,7 @@ impl<'a> From<&'a Span> for Facts<'a> {
             start: span.start,
             duration: span.duration,
             weight: span.weight,
+            is_queued: span.kind == SpanKind::Consumer && span.parent_id.is_some(),
             failed: span.failed(),
             flagged: span.attribute(keys::KEEP) == Some(&Value::Bool(true)),
             root: span.parent_id.is_none().then(|| (&*span.resource, &*span.name, span.kind)),

@@ -5,26 +5,33 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use spanwire_trace::Span;
 
 use super::board::lock;
+use super::key::Recent;
 use super::plan::FRESH;
 use super::{Board, Facts, Follower, Key, SECOND};
-use crate::Repository;
 use crate::batch::{origin_size, span_size};
 use crate::repository::{Result, Written};
+use crate::{Repository, StoreError};
 
 const HOLD_FOR: u64 = 120 * SECOND;
 const HOLD_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Default)]
-pub(crate) struct Gate(Mutex<State>);
+pub(crate) struct Gate {
+    state: Mutex<State>,
+    /// Held while released spans are stored, so that no reply overtakes their write.
+    storing: Mutex<()>,
+}
 
 #[derive(Debug, Default)]
 struct State {
     follower: Follower,
     consulted_at: u64,
+    /// Traces that it asked for and was not refused. It hears that they are wanted a little later.
+    granted: Recent<100_000>,
     held: HashMap<Key, Held>,
     /// The held traces, by when their first span came.
     queue: VecDeque<(u64, Key)>,
@@ -44,15 +51,15 @@ impl Gate {
     pub(crate) fn prepare(&self, board: &Board, store: &dyn Repository, now: u64) -> Result<bool> {
         let is_needed = board.edition(store, now)? > 0;
         if is_needed {
-            lock(&self.0).consult(board, store, now)?;
+            lock(&self.state).consult(board, store, now)?;
         }
         Ok(is_needed)
     }
 
     /// The span with its weight, if it is to be stored now.
     pub(crate) fn pass(&self, span: Span) -> Option<Span> {
-        let mut state = lock(&self.0);
-        let follower = &mut state.follower;
+        let mut state = lock(&self.state);
+        let State { follower, granted, .. } = &mut *state;
         if follower.passes(span.start, span.end()) {
             return Some(span);
         }
@@ -65,7 +72,7 @@ impl Gate {
         }
         follower.tally.skipped_spans += 1;
         let span = Span { weight: 0.0, ..span };
-        if follower.is_wanted(key) {
+        if follower.is_wanted(key) || granted.contains(key) {
             follower.tally.rescued_spans += 1;
             return Some(span);
         }
@@ -74,10 +81,12 @@ impl Gate {
     }
 
     /// Stores the held spans that have come to be wanted, and drops those that are too old. It is
-    /// to be called about once a second [while it is busy](Self::is_busy).
+    /// to be called before a request is acknowledged, and about once a second
+    /// [while it is busy](Self::is_busy).
     pub(crate) fn tend(&self, board: &Board, store: &dyn Repository, now: u64) -> Result<Written> {
+        let _storing = lock(&self.storing);
         let released = {
-            let mut state = lock(&self.0);
+            let mut state = lock(&self.state);
             state.consult(board, store, now)?;
             state.trim();
             mem::take(&mut state.released)
@@ -86,30 +95,39 @@ impl Gate {
             return Ok(Written::default());
         }
         let written = store.write(&released.spans);
-        let mut state = lock(&self.0);
-        if written.is_ok() {
+        let mut state = lock(&self.state);
+        if matches!(written, Err(StoreError::Unavailable(_) | StoreError::Unreadable(_))) {
+            state.released.append(released);
+        } else {
             state.bytes -= released.bytes;
             state.follower.tally.rescued_spans += released.spans.len() as u64;
-        } else {
-            state.released.append(released);
         }
         written
     }
 
     pub(crate) fn is_busy(&self) -> bool {
-        let state = lock(&self.0);
+        let state = lock(&self.state);
         state.bytes > 0 || state.follower.is_waiting()
     }
 }
 
 impl State {
     fn consult(&mut self, board: &Board, store: &dyn Repository, now: u64) -> Result<()> {
-        if now.abs_diff(self.consulted_at) < FRESH {
+        self.follower.judge_roots();
+        if now.abs_diff(self.consulted_at) < FRESH && !self.follower.has_news() {
             return Ok(());
         }
-        self.follower.consult(now, |report| board.answer(store, report, now).map(Some))?;
+        let mut keys = Vec::new();
+        self.follower.consult(now, |report| {
+            let orders = board.answer(store, report, now)?;
+            let refused: HashSet<_> = orders.refused.0.iter().collect();
+            let asked = report.wants.values().flat_map(|keys| &keys.0);
+            keys.extend(asked.filter(|key| !refused.contains(key)));
+            Result::<_>::Ok(Some(orders))
+        })?;
         self.consulted_at = now;
-        let keys = self.follower.take_newly_wanted();
+        keys.iter().for_each(|&key| _ = self.granted.insert(key, now));
+        keys.extend(self.follower.take_newly_wanted());
         keys.iter().filter_map(|key| self.held.remove(key)).for_each(|it| self.released.append(it));
         Ok(())
     }

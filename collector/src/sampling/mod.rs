@@ -46,6 +46,8 @@ use crate::{Repository, api};
 pub(crate) const SECOND: u64 = 1_000_000_000;
 /// The longest that a trace stays wanted.
 pub(crate) const WANTED_FOR: u64 = 3600 * SECOND;
+/// How far back even a busy or restarted agent can fetch spans.
+pub(crate) const REACH: u64 = 15 * 60 * SECOND;
 
 /// The setting, and what it has done lately.
 pub fn status(repository: &dyn Repository) -> Result<Status> {

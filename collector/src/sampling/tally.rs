@@ -47,6 +47,8 @@ pub struct Tally {
     pub missed: BTreeMap<Reason, u64>,
     /// How often a host no longer had its part of a wanted trace.
     pub lost: u64,
+    /// Traces that were asked for so late that other hosts may not find their parts.
+    pub late: u64,
 }
 
 impl Tally {
@@ -56,6 +58,7 @@ impl Tally {
         add(&mut self.skipped_spans, more.skipped_spans);
         add(&mut self.rescued_spans, more.rescued_spans);
         add(&mut self.lost, more.lost);
+        add(&mut self.late, more.late);
         for (sums, more) in [(&mut self.rescued, &more.rescued), (&mut self.missed, &more.missed)] {
             more.iter().for_each(|(&reason, &count)| add(sums.entry(reason).or_default(), count));
         }

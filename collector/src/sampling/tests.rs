@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
-use spanwire_trace::{Span, SpanId, SpanStatus, TraceId, Value, keys};
+use spanwire_trace::{Span, SpanId, SpanKind, SpanStatus, TraceId, Value, keys};
 use tempfile::TempDir;
 
 use super::key::key;
@@ -160,6 +160,36 @@ fn traces_stay_or_go_whole_across_changes_and_a_resend_weighs_the_same() {
     assert!(cut > 500 && rescued < 2 * cut, "{cut} were cut and {rescued} rescued");
     let total: f32 = recorded.iter().filter_map(|(weight, _)| *weight).sum();
     assert!((total / recorded.len() as f32 - 1.0).abs() < 0.15, "{total}");
+}
+
+#[test]
+fn a_trace_that_waits_in_a_queue_across_a_change_is_whole() {
+    for (before, after) in [("all", "0.000001"), ("0.000001", "all")] {
+        let mut fleet = Fleet::keeping(before, 0);
+        let sent = fleet.record(0, &root(1, fleet.now, 1));
+        fleet.change(after, 0);
+        fleet.now += LEAD + 30 * SECOND;
+        fleet.pass(1);
+        let taken = Span { kind: SpanKind::Consumer, ..child(1, fleet.now, 1) };
+        assert!(!fleet.hosts[1].passes(taken.start, taken.end()));
+        assert_ne!(fleet.record(1, &taken), sent);
+        fleet.record(1, &child(2, fleet.now, 1));
+        fleet.pass(4);
+        assert_eq!([fleet.wanted(&[1]), fleet.wanted(&[2])], [1, 0]);
+    }
+}
+
+#[test]
+fn a_trace_that_is_asked_for_too_late_to_be_surely_whole_is_counted() {
+    let mut fleet = Fleet::keeping("0.000001", 100);
+    let then = fleet.now;
+    fleet.now += REACH + 60 * SECOND;
+    fleet.pass(1);
+    let old = Span { status: SpanStatus::Error("no".into()), ..child(1, then, 1) };
+    assert_eq!([fleet.record(0, &old), fleet.record(0, &old)], [None; 2]);
+    fleet.fail(0, 2..5);
+    let Tally { rescued, late, .. } = fleet.recent();
+    assert_eq!((rescued[&Reason::Failed], late), (4, 1));
 }
 
 #[test]

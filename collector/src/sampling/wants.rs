@@ -33,6 +33,10 @@ impl Wants {
         self.open.is_empty()
     }
 
+    pub(super) fn contains(&self, key: Key) -> bool {
+        self.open.contains_key(&key)
+    }
+
     /// It holds no more than collectors could admit at once at `rate`, and counts the rest as missed.
     pub(super) fn add(&mut self, reason: Reason, key: Key, rate: u32, tally: &mut Tally, now: u64) {
         let outranked = self.open.get(&key).is_some_and(|want| want.reason <= reason);

@@ -103,6 +103,9 @@ pub(super) fn take_otlp(
     let stored = store_otlp(collector, encoding, body, is_gated);
     if is_gated {
         sampling::tend_gate(collector);
+        // What is known to matter must not be acknowledged while only memory has it.
+        let tended = collector.gate.tend(&collector.board, &*collector.repository, api::now());
+        collector.counters.written(tended?);
     }
     stored
 }

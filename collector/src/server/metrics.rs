@@ -102,6 +102,8 @@ pub(super) async fn page(State(collector): State<Arc<Collector>>) -> Response {
         family("sampling_traces_total", "The fleet's traces that matter.", traces.collect());
         let lost = vec![(String::new(), total.lost)];
         family("sampling_lost_total", "Parts of wanted traces that were gone from a log.", lost);
+        let late = vec![(String::new(), total.late)];
+        family("sampling_late_total", "Traces wanted too late to be surely whole.", late);
         let name = "spanwire_sampling_ratio";
         let _ = writeln!(
             page,

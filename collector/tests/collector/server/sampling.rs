@@ -20,7 +20,8 @@ fn put(collector: &Collector, body: &str) -> (u16, Json) {
 fn a_change_is_announced_and_leaves_the_rest_as_it_was() {
     let collector = Collector::start();
     let recent = json!({
-        "sampledSpans": 0, "skippedSpans": 0, "rescuedSpans": 0, "rescued": {}, "missed": {}, "lost": 0,
+        "sampledSpans": 0, "skippedSpans": 0, "rescuedSpans": 0, "rescued": {}, "missed": {},
+        "lost": 0, "late": 0,
     });
     let at_first =
         json!({"keep": "all", "rescue": 100, "from": null, "ratio": 1.0, "recent": recent});
@@ -87,16 +88,42 @@ fn otlp_is_thinned_and_a_trace_that_fails_later_is_stored_whole() {
 }
 
 #[test]
-fn a_collector_that_is_stopped_first_stores_the_failed_traces_that_it_holds() {
+fn what_is_known_to_matter_is_stored_before_the_reply_and_within_the_cap() {
+    let collector = Collector::start();
+    assert_eq!(put(&collector, r#"{"keep": "1/1000000", "rescue": 1}"#).0, 200);
+    let start = api::now() + 60_000_000_000;
+    let part = |trace, id| Span { start, ..span(trace, id, "shop", (0, 1)) };
+    let failed = |trace| Span { status: SpanStatus::Error("declined".into()), ..part(trace, 2) };
+    let stored_after = |spans: &[Span]| {
+        assert_eq!(
+            answer(collector.post("/v1/traces", "application/json", otlp_json(spans))).0,
+            200
+        );
+        collector.spans()
+    };
+    assert_eq!(stored_after(&[part(1, 1), part(2, 1)]), 0);
+    assert_eq!(stored_after(&[failed(1)]), 2);
+    assert_eq!(stored_after(&[part(1, 3)]), 3);
+    // Nine tenths of a minute's worth, and this trace's three spans.
+    let flood = stored_after(&(100..1100).map(failed).collect::<Vec<_>>());
+    assert!((56..=57).contains(&flood), "{flood}");
+}
+
+#[test]
+fn a_collector_that_is_stopped_first_stores_what_another_has_just_come_to_want() {
     let mut collector = Collector::start();
-    assert_eq!(put(&collector, r#"{"keep": "1/1000000"}"#).0, 200);
+    let other = Collector::with(|_| Server::new(collector.store.clone()));
+    assert_eq!(put(&other, r#"{"keep": "1/1000000"}"#).0, 200);
     let (start, status) = (api::now() + 60_000_000_000, SpanStatus::Error("declined".into()));
-    let failed = otlp_json(&[Span { start, status, ..span(1, 1, "shop", (0, 1)) }]);
-    assert_eq!(answer(collector.post("/v1/traces", "application/json", failed)).0, 200);
+    let held = Span { start, ..span(1, 1, "shop", (0, 1)) };
+    let failed = Span { start, status, ..span(1, 2, "shop", (0, 1)) };
+    for (to, span) in [(&collector, held), (&other, failed)] {
+        assert_eq!(answer(to.post("/v1/traces", "application/json", otlp_json(&[span]))).0, 200);
+    }
     collector.stop.take();
     let began = Instant::now();
-    while collector.spans() == 0 {
-        assert!(began.elapsed() < Duration::from_secs(20), "the trace was lost");
+    while collector.spans() < 2 {
+        assert!(began.elapsed() < Duration::from_secs(20), "the held span was lost");
         std::thread::sleep(Duration::from_millis(50));
     }
 }
