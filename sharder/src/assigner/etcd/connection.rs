@@ -90,7 +90,12 @@ impl Connection {
     async fn log_in(&self, url: &Url, user: &str) -> Result<String, Fault> {
         let unset = || Fault::Other(format!("its URL has a user; set {PASSWORD_VARIABLE}"));
         let body = json!({ "name": user, "password": self.password.as_ref().ok_or_else(unset)? });
-        let reply = self.send(url, "auth/authenticate", &body, None, LOGIN_TIMEOUT).await?;
+        let reply = self.send(url, "auth/authenticate", &body, None, LOGIN_TIMEOUT).await;
+        if matches!(&reply, Err(Fault::Refused(why)) if why.contains("authentication failed")) {
+            // Trying a wrong password at every poll would keep one of etcd's cores busy.
+            tokio::time::sleep(LOGIN_TIMEOUT).await;
+        }
+        let reply = reply?;
         let token = reply["token"].as_str().ok_or(Fault::Other("it gave no token".into()))?;
         Ok(lock(&self.token).insert(token.into()).clone())
     }
@@ -150,7 +155,10 @@ fn member(text: &str) -> Result<(Url, String), EtcdError> {
         let problem = format!("others can see a password in a URL; put it in {PASSWORD_VARIABLE}");
         return Err(EtcdError(problem));
     }
-    let user = percent_encoding::percent_decode_str(url.username()).decode_utf8_lossy().into();
+    let user = url.username().to_owned();
+    if user.contains('%') {
+        return Err(EtcdError("choose a user whose name needs no escapes in a URL".into()));
+    }
     let _ = url.set_username("");
     Ok((url, user))
 }
