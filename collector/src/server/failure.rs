@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde_json::json;
 
-use super::ingest::Encoding;
+use super::otlp::Encoding;
 use super::state::Collector;
 use crate::StoreError;
 use crate::filter::FilterError;

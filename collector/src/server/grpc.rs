@@ -13,8 +13,8 @@ use spanwire::{Acceptor, Channel, Code, ServerCall, Service, Status};
 use super::access::{self, Token};
 use super::body::{MAX_BODIES, MAX_BODY};
 use super::failure::Failure;
-use super::ingest::{self, Encoding, ExportTraceServiceResponse};
 use super::listen::MAX_CONNECTIONS;
+use super::otlp::{self, Encoding, ExportTraceServiceResponse};
 use super::state::Collector;
 
 const SERVICE: &str = "opentelemetry.proto.collector.trace.v1.TraceService";
@@ -64,7 +64,7 @@ async fn export(
     request: Encoded,
 ) -> Result<ExportTraceServiceResponse, Status> {
     let shared = collector.clone();
-    let store = move || ingest::take_otlp(&shared, Encoding::Protobuf, &request.0);
+    let store = move || otlp::take(&shared, Encoding::Protobuf, &request.0);
     collector.writes.run(store).await.map(Into::into).map_err(|failure| refuse(&collector, failure))
 }
 

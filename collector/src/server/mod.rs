@@ -24,6 +24,7 @@ mod ingest;
 mod jaeger;
 mod listen;
 mod metrics;
+mod otlp;
 mod params;
 mod ports;
 mod query;
@@ -106,7 +107,7 @@ impl Server {
 
     fn routes(&self, collector: Arc<Collector>) -> Router {
         Router::new()
-            .route("/v1/traces", post(ingest::otlp))
+            .route("/v1/traces", post(otlp::traces))
             .route("/v1/blocks", post(ingest::blocks))
             .route("/v1/sampling", post(sampling::consult))
             .route("/api/v1/sampling", get(sampling::status).put(sampling::change))

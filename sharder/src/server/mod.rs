@@ -2,6 +2,7 @@
 //!
 //! - `session`: membership of the target, heartbeats and draining;
 //! - `view`: what this server holds, and what each new assignment changes in that;
+//! - `ownership`: the same for one key;
 //! - `gate`: runs, holds or redirects each call, and counts it in `meter`;
 //! - `handover`: moves the application's `state` with its keys;
 //! - `peers`: tells a key's servers of a write that this one took.
@@ -9,6 +10,7 @@
 mod gate;
 mod handover;
 pub(crate) mod meter;
+mod ownership;
 mod peers;
 mod session;
 mod state;
@@ -25,7 +27,9 @@ use spanwire::{ChannelBuilder, Server, Service};
 use tokio::sync::{broadcast, watch};
 
 use self::handover::Transfers;
-use self::meter::{Meter, Running};
+use self::meter::Meter;
+pub(crate) use self::ownership::Tenure;
+pub use self::ownership::{Ownership, Pinned};
 pub(crate) use self::peers::Forget;
 use self::peers::Peers;
 pub use self::state::{Change, Changes, State};
@@ -176,92 +180,13 @@ impl Shard {
 
     /// This server's present hold on a key, if it has one and the key's state has arrived.
     pub fn ownership(&self, key: impl fmt::Display) -> Option<Ownership> {
-        let (hash, view) = (key_hash(key), self.0.view.load());
-        let held = view.held(hash).filter(|held| held.arriving().is_none())?;
-        Some(Ownership { shard: self.clone(), hash, tenure: held.tenure })
+        Ownership::of(self, key_hash(key))
     }
 }
 
 impl fmt::Debug for Shard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Shard").field(&self.0.options.target).finish()
-    }
-}
-
-/// One unbroken hold on a key.
-#[derive(Debug, Clone)]
-pub struct Ownership {
-    shard: Shard,
-    hash: u64,
-    tenure: Tenure,
-}
-
-impl Ownership {
-    /// Whether the server has held the key ever since, as far as it has heard. Once false, it stays
-    /// false, even if the key returns. It is no lock: news of a move can be late.
-    pub fn is_unbroken(&self) -> bool {
-        self.shard.0.tenure(self.hash) == Some(self.tenure)
-    }
-
-    /// Makes a hand-over of the key wait for the guard, as it does for a running call, so that what
-    /// a task or a reply stream writes meanwhile goes with it. `None` if the hold is broken.
-    pub fn pin(&self) -> Option<Pinned<'_>> {
-        // In this order, as for a call: a hand-over changes the view and then looks for guards.
-        let running = self.shard.0.meter.run(self.hash);
-        self.is_unbroken().then_some(Pinned { _running: running })
-    }
-
-    /// Whether other servers hold the key too.
-    pub fn is_replicated(&self) -> bool {
-        self.tenure.replicated
-    }
-}
-
-/// The guard of [`Ownership::pin`]. A hand-over that outwaits its limit leaves the keys cold.
-#[must_use]
-pub struct Pinned<'a> {
-    _running: Running<'a>,
-}
-
-impl fmt::Debug for Pinned<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pinned").finish_non_exhaustive()
-    }
-}
-
-/// Tells one hold on a key from the next.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Tenure {
-    /// The generation at which this server learned of it.
-    began: u64,
-    pub(crate) replicated: bool,
-}
-
-impl Inner {
-    pub(crate) fn add_cache(&self, name: &str, cache: Arc<dyn Forget>) {
-        lock(&self.peers.caches).insert(name.into(), cache);
-    }
-
-    pub(crate) fn is_arriving(&self, hash: u64) -> bool {
-        self.view.load().held(hash).is_some_and(|held| held.arriving().is_some())
-    }
-
-    /// The hold on a key, whether or not its state has arrived.
-    pub(crate) fn tenure(&self, hash: u64) -> Option<Tenure> {
-        self.view.load().held(hash).map(|held| held.tenure)
-    }
-
-    /// The hold on a key, once its state has arrived.
-    pub(crate) async fn settled_tenure(&self, hash: u64) -> Option<Tenure> {
-        loop {
-            let arrival = {
-                let view = self.view.load();
-                let held = view.held(hash)?;
-                let Some(arrival) = held.arriving() else { return Some(held.tenure) };
-                arrival.clone()
-            };
-            arrival.finished().await;
-        }
     }
 }
 

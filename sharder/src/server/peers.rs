@@ -21,7 +21,7 @@ pub(crate) trait Forget: Send + Sync {
 #[derive(Default)]
 pub(super) struct Peers {
     clients: Mutex<HashMap<SocketAddr, HandoverClient>>,
-    pub(super) caches: Mutex<HashMap<String, Arc<dyn Forget>>>,
+    caches: Mutex<HashMap<String, Arc<dyn Forget>>>,
 }
 
 impl Peers {
@@ -31,6 +31,10 @@ impl Peers {
 }
 
 impl Inner {
+    pub(crate) fn add_cache(&self, name: &str, cache: Arc<dyn Forget>) {
+        lock(&self.peers.caches).insert(name.into(), cache);
+    }
+
     pub(super) fn dial(&self, address: &str) -> Result<HandoverClient, Status> {
         let client = (self.options.peers)(Channel::builder(address).untraced()).connect();
         client.map_err(|error| Status::invalid_argument(error.to_string()))

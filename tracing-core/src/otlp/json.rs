@@ -11,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
+use super::group;
 use crate::{Attributes, Event, Link, Resource, Scope, Span, SpanStatus, Value};
 
 /// Writes spans as one OTLP JSON document on one line, grouped by resource and scope. It is also a
@@ -23,22 +24,6 @@ pub fn write_json<'a>(
     let resources: Vec<_> = resources.into_iter().map(|(r, spans)| Json((&**r, spans))).collect();
     let mut serializer = serde_json::Serializer::new(out);
     Ok(serializer.collect_map([("resourceSpans", resources)])?)
-}
-
-/// Groups in order of first appearance. The keys hold floats, so they cannot be hashed.
-pub(super) fn group<'a, K: PartialEq>(
-    spans: impl IntoIterator<Item = &'a Span>,
-    key: impl Fn(&'a Span) -> K,
-) -> Vec<(K, Vec<&'a Span>)> {
-    let mut groups: Vec<(K, Vec<_>)> = Vec::new();
-    for span in spans {
-        let key = key(span);
-        match groups.iter_mut().rfind(|(known, _)| *known == key) {
-            Some((_, members)) => members.push(span),
-            None => groups.push((key, vec![span])),
-        }
-    }
-    groups
 }
 
 /// Part of the model, serialized as OTLP has it.

@@ -1,6 +1,6 @@
 //! Writes spans as OTLP protobuf. The numbers are those of the fields in OTLP's `.proto` files.
 
-use super::json::group;
+use super::group;
 use crate::w3c::weight::trace_state;
 use crate::{Attributes, Link, Span, SpanStatus, Value};
 
