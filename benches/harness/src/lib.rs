@@ -5,8 +5,11 @@
 pub mod allocations;
 pub mod control;
 pub mod load;
+pub mod open;
+pub mod order;
 pub mod payload;
 pub mod production;
+pub mod relay;
 pub mod rpc;
 pub mod shard;
 pub mod span;

@@ -27,6 +27,12 @@ impl Payload {
         Payload { bytes: bytes.into(), checks: 0 }
     }
 
+    /// A message that compresses as text does.
+    pub fn text(size: usize, caller: usize) -> Payload {
+        let text = words(caller).flat_map(|word| word.into_bytes().into_iter().chain([b' ']));
+        Payload { bytes: text.take(size).collect(), checks: 0 }
+    }
+
     pub fn bytes(&self) -> Bytes {
         self.bytes.clone()
     }
@@ -44,6 +50,15 @@ impl Payload {
         ensure!(same, "the reply differs from the request");
         Ok(())
     }
+}
+
+/// Made-up words of three to ten letters, from a vocabulary of 256.
+pub(crate) fn words(seed: usize) -> impl Iterator<Item = String> {
+    let states = |from| std::iter::successors(Some(mix(from)), |&state| Some(mix(state)));
+    states(seed as u64).map(move |state| {
+        let letters = states(state >> 56).map(|state| char::from(b'a' + (state >> 56) as u8 % 26));
+        letters.take(3 + (state >> 56) as usize % 8).collect()
+    })
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ pub struct Latency {
     pub p50_us: f64,
     pub p95_us: f64,
     pub p99_us: f64,
+    pub p999_us: f64,
 }
 
 impl Latency {
@@ -18,10 +19,10 @@ impl Latency {
         }
         let count = nanos.len();
         let mean_us = nanos.iter().sum::<u64>() as f64 / count as f64 / 1e3;
-        let mut percentile = |percent: usize| {
-            *nanos.select_nth_unstable((count * percent).div_ceil(100) - 1).1 as f64 / 1e3
-        };
-        Latency { mean_us, p50_us: percentile(50), p95_us: percentile(95), p99_us: percentile(99) }
+        let [p50_us, p95_us, p99_us, p999_us] = [500, 950, 990, 999].map(|per_mille: usize| {
+            *nanos.select_nth_unstable((count * per_mille).div_ceil(1000) - 1).1 as f64 / 1e3
+        });
+        Latency { mean_us, p50_us, p95_us, p99_us, p999_us }
     }
 }
 

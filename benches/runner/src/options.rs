@@ -41,6 +41,8 @@ pub struct Options {
 pub enum Suite {
     /// Calls and streams, beside other RPC libraries
     Rpc,
+    /// The same on other messages, handlers, topologies and options
+    Wide,
     /// The cost of a span, beside other tracers
     Span,
     /// What tracing costs a service

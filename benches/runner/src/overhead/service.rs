@@ -40,7 +40,10 @@ impl Service {
             Launch { program: "rpc-spanwire", subject: "spanwire", core, sample, keep_heap: true };
         let (mut processes, mut calls) = (Vec::new(), None);
         for tier in (0..=shape.tiers).rev() {
-            let (process, address) = start(launch, Role { serves: tier > 0, calls, tls: None })?;
+            let (process, address) = start(
+                launch,
+                Role { serves: tier > 0, calls: Vec::from_iter(calls), ..Role::default() },
+            )?;
             processes.insert(0, process);
             calls = address;
         }

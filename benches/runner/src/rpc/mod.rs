@@ -1,23 +1,24 @@
-//! The `rpc` suite: a server and a client of each subject, started afresh for every measurement.
+//! The `rpc` and `wide` suites: each subject's processes, started afresh for every measurement.
 
-mod cases;
+pub mod cases;
+mod fleet;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use cases::{Case, Cores, Kind, Standing, Subject};
-use harness::control::{Recorded, Usage, cores};
+use cases::{Case, Kind, Offer, Standing, Subject};
+use fleet::Fleet;
+use harness::control::Recorded;
 use harness::load::{Call, Load, Outcome};
-use harness::rpc::{Certificates, Command, Role};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use harness::rpc::{Command, Role};
 
 use crate::options::Options;
 use crate::results::{Report, Results, Series, Values};
 use crate::table::Table;
 use crate::worker::{Launch, Worker};
 
-pub fn run(options: &Options) -> Result<Report> {
-    let cases = options.cases(cases::cases(), |case| &case.name)?;
+pub fn run(options: &Options, cases: Vec<Case>, rounds: usize) -> Result<Report> {
+    let cases = options.cases(cases, |case| &case.name)?;
     let subjects = options.subjects(cases::subjects(), |subject| subject.name)?;
     let entrants = |case: &Case| -> Vec<_> {
         subjects.iter().filter(|subject| subject.kinds.contains(&case.kind)).collect()
@@ -25,7 +26,7 @@ pub fn run(options: &Options) -> Result<Report> {
     ensure!(cases.iter().any(|case| !entrants(case).is_empty()), "no such subject has such a case");
 
     let mut results = Results::default();
-    for round in options.rounds(5) {
+    for round in options.rounds(rounds) {
         for case in &cases {
             let mut order = entrants(case);
             if round % 2 == 1 {
@@ -43,25 +44,29 @@ pub fn run(options: &Options) -> Result<Report> {
     let table = |more: &[&str]| Table::new(&["case", "subject"], &[&columns, more].concat());
     let mut speed = table(&["cpu_us", "recorded", "ratio"]);
     let mut fairness = table(&["cores", "recorded"]);
+    let mut open = table(&["p99.9_us", "recorded"]);
     for case in &cases {
         for subject in entrants(case) {
             let cell = |unit, show| results.cell(&case.name, subject.name, unit, show);
+            let (table, more) = match (case.kind, case.offer) {
+                (Kind::Fairness, _) => (&mut fairness, "cores"),
+                (_, Some(_)) => (&mut open, "p99.9_us"),
+                (_, None) => (&mut speed, "cpu_us"),
+            };
             let mut row = vec![
                 cell("calls/s", Series::with_spread),
                 cell("p50_us", Series::with_spread),
                 cell("p99_us", Series::plain),
-                cell(if case.kind == Kind::Fairness { "cores" } else { "cpu_us" }, Series::plain),
+                cell(more, Series::plain),
                 cell("recorded_pct", Series::worst_percent),
             ];
-            if case.kind == Kind::Fairness {
-                fairness.row(&[&case.name, subject.name], row);
-            } else {
+            if more == "cpu_us" {
                 row.push(ratio(&results, case, subject, &subjects).unwrap_or_default());
-                speed.row(&[&case.name, subject.name], row);
             }
+            table.row(&[&case.name, subject.name], row);
         }
     }
-    Ok(results.report(vec![speed, fairness]))
+    Ok(results.report(vec![speed, fairness, open]))
 }
 
 /// With one call in flight, the latency over raw TCP's; else the rate over the fastest peer's.
@@ -76,62 +81,51 @@ fn ratio(results: &Results, case: &Case, subject: &Subject, all: &[Subject]) -> 
 }
 
 fn measure(case: &Case, subject: &Subject, time: Duration) -> Result<Values> {
-    let spans_per_call = match subject.standing {
-        Standing::Traced => 2,
-        Standing::ServerTraced => 1,
-        _ => 0,
-    };
-    let traced = spans_per_call > 0;
-    let cores = cores()?;
-    let (server_core, client_core) = match case.cores {
-        Cores::OneEach => (cores.first(), cores.last()),
-        Cores::Shared => (cores.last(), cores.last()),
-        Cores::All => (None, None),
-    };
-    let launch = |program, core: Option<&usize>| Launch {
-        program,
-        subject: subject.name,
-        core: core.copied(),
-        sample: Some(if traced { "all" } else { "off" }),
-        keep_heap: true,
-    };
-    let tls = (case.kind == Kind::Tls).then(certificates).transpose()?;
-    let role = Role { serves: true, calls: None, tls: tls.clone() };
-    let (mut server, calls) = start(launch(subject.programs[0], server_core), role)?;
-    let (mut client, _) =
-        start(launch(subject.programs[1], client_core), Role { serves: false, calls, tls })?;
-
+    let mut fleet = Fleet::start(case, subject)?;
     let (load, messages_per_call) = match case.load.call {
-        Call::Stream { count, .. } => (case.load, count as usize),
         // Raw TCP has no frames to multiplex. Small calls go as one write, large ones side by side.
         Call::Echo { size } if subject.standing == Standing::Floor && size < 1 << 20 => {
             let call = Call::Echo { size: size * case.load.in_flight };
             (Load { call, in_flight: 1, ..case.load }, case.load.in_flight)
         }
-        _ => (case.load, 1),
+        call => (case.load, call.messages()),
     };
-    let warm_up: Outcome = client.ask(&Command::Run(load, time / 3))?;
-    let before: Usage = server.ask(&Command::Usage)?;
-    let outcome: Outcome = client.ask(&Command::Run(load, time))?;
-    let server_cpu = server.ask::<Usage>(&Command::Usage)?.cpu - before.cpu;
+    let mut calls = 0;
+    let mut run = |fleet: &mut Fleet, command| {
+        let outcome: Outcome = fleet.client.ask(&command)?;
+        calls += outcome.calls + outcome.probes;
+        anyhow::Ok(outcome)
+    };
+    run(&mut fleet, Command::Run(load, time / 3))?;
+    let command = match case.offer {
+        None => Command::Run(load, time),
+        Some(Offer::Rate(rate)) => Command::Offer(Some(rate), time * 3),
+        Some(Offer::Share(share)) => {
+            let peak = run(&mut fleet, Command::Offer(None, time))?.calls_per_second();
+            Command::Offer(Some(share * peak), time * 3)
+        }
+    };
+    let before = fleet.server_cpu()?;
+    let outcome = run(&mut fleet, command)?;
+    let server_cpu = fleet.server_cpu()? - before;
 
     let mut values = vec![("calls/s", outcome.calls_per_second() * messages_per_call as f64)];
-    if case.kind != Kind::Stream {
+    if case.load.call.messages() == 1 {
         values.extend([("p50_us", outcome.latency.p50_us), ("p99_us", outcome.latency.p99_us)]);
     }
     if case.kind == Kind::Fairness {
         values.push(("cores", server_cpu.div_duration_f64(outcome.elapsed)));
+    } else if case.offer.is_some() {
+        values.push(("p99.9_us", outcome.latency.p999_us));
     } else {
         let messages = outcome.calls as f64 * messages_per_call as f64;
         values.push(("cpu_us", (server_cpu + outcome.cpu).as_secs_f64() * 1e6 / messages));
     }
-    if traced {
-        let recorded = read_back(&mut [client, server])?;
-        let calls = warm_up.calls + warm_up.probes + outcome.calls + outcome.probes;
-        values.push((
-            "recorded_pct",
-            100.0 * recorded.spans as f64 / (spans_per_call * calls) as f64,
-        ));
+    let spans = subject.standing.spans_per_call() * case.calls_per_request() * calls;
+    if spans > 0 {
+        fleet.servers.push(fleet.client);
+        let recorded = read_back(&mut fleet.servers)?;
+        values.push(("recorded_pct", 100.0 * recorded.spans as f64 / spans as f64));
         values.push(("bytes/span", recorded.bytes as f64 / recorded.spans as f64));
     }
     Ok(values)
@@ -154,15 +148,4 @@ pub fn read_back(workers: &mut [Worker]) -> Result<Recorded> {
         total.bytes += recorded.bytes;
     }
     Ok(total)
-}
-
-fn certificates() -> Result<Certificates> {
-    let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "benchmark authority");
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let key = KeyPair::generate()?;
-    let certificate = CertificateParams::new(["127.0.0.1".into()])?.signed_by(&key, &authority)?;
-    let (certificate, key) = (certificate.pem(), key.serialize_pem());
-    Ok(Certificates { authority: authority.pem(), certificate, key })
 }
