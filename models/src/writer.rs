@@ -1,7 +1,7 @@
 //! The writer never begins its long sleep with a span unwritten and no wake-up on its way, and a
 //! flush that returns in time has written the spans before it.
 //!
-//! The first rests on time: a store is visible to other cores after the writer's 50 ms pause. Loom
+//! The first rests on time: a store is visible to other cores after the writer's 80 ms pause. Loom
 //! has no time, so that pause and the recording thread's compiler fence are real fences here.
 
 //- compiler_fence(SeqCst);

@@ -39,7 +39,7 @@ static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 /// Writes every span that has ended to the log, or exports it, waiting a second at most.
 ///
-/// This happens by itself every 50 ms and when the process exits. Call it before the process ends
+/// This happens by itself every 80 ms and when the process exits. Call it before the process ends
 /// in some other way, such as `abort` or `exec`.
 pub fn flush() {
     if let Some(recorder) = Recorder::running() {

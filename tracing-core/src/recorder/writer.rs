@@ -12,7 +12,8 @@ use crate::clock;
 use crate::log::{BlockBuilder, Counts};
 use crate::timeline::Timeline;
 
-const INTERVAL: Duration = Duration::from_millis(50);
+/// Each round has a fixed cost, and what a killed process loses must stay under 100 ms.
+const INTERVAL: Duration = Duration::from_millis(80);
 /// Even an idle writer looks now and then, so that no lost wake-up could strand a span.
 const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 
