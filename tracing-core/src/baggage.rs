@@ -20,31 +20,58 @@ pub enum BaggageError {
     TooLarge(usize),
 }
 
+/// Labels and values. A label is a key and any W3C properties that came with it, as in `user;ttl=5`.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Baggage(Vec<(Arc<str>, Arc<str>)>);
 
 impl Baggage {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+        self.labelled().map(|(label, value)| (split(label).0, value))
+    }
+
+    pub(crate) fn labelled(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(label, value)| (&**label, &**value))
     }
 
     pub(crate) fn insert(&mut self, key: &str, value: &str) -> Result<(), BaggageError> {
-        let others = || self.iter().filter(|item| item.0 != key);
-        let bytes = others().chain([(key, value)]).map(|(k, v)| k.len() + v.len()).sum();
+        if key.contains(';') {
+            return Err(BaggageError::InvalidKey(key.into()));
+        }
+        self.insert_labelled(key, value)
+    }
+
+    pub(crate) fn insert_labelled(&mut self, label: &str, value: &str) -> Result<(), BaggageError> {
+        let (key, properties) = split(label);
+        let others = || self.labelled().filter(|item| split(item.0).0 != key);
+        let bytes = others().chain([(label, value)]).map(|(k, v)| k.len() + v.len()).sum();
         if bytes > MAX_BYTES {
             return Err(BaggageError::TooLarge(bytes));
         }
         if others().count() >= MAX_ITEMS {
             return Err(BaggageError::TooManyItems);
         }
-        let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
-        if key.is_empty() || !key.chars().all(is_token) {
-            return Err(BaggageError::InvalidKey(key.into()));
+        if !is_token(key) || !properties.split(';').skip(1).all(is_property) {
+            return Err(BaggageError::InvalidKey(label.into()));
         }
-        match self.0.iter_mut().find(|item| *item.0 == *key) {
-            Some(item) => item.1 = value.into(),
-            None => self.0.push((key.into(), value.into())),
+        match self.0.iter_mut().find(|item| split(&item.0).0 == key) {
+            Some(item) => *item = (label.into(), value.into()),
+            None => self.0.push((label.into(), value.into())),
         }
         Ok(())
     }
+}
+
+/// A label's key, and its properties with a `;` before each.
+pub(crate) fn split(label: &str) -> (&str, &str) {
+    label.split_at(label.find(';').unwrap_or(label.len()))
+}
+
+pub(crate) fn is_property(text: &str) -> bool {
+    let (key, value) = text.split_once('=').unwrap_or((text, ""));
+    is_token(key) && value.bytes().all(|it| it.is_ascii_graphic() && !br#"",;\"#.contains(&it))
+}
+
+fn is_token(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+    !text.is_empty() && text.chars().all(is_allowed)
 }

@@ -196,6 +196,12 @@ impl Context {
         self
     }
 
+    /// The baggage as it is sent: a key is followed by any W3C properties, as in `user;ttl=5`.
+    #[inline]
+    pub fn outgoing_baggage(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.extras.iter().flat_map(|extras| extras.baggage.labelled())
+    }
+
     /// Adds a caller's baggage. Tracing never fails a call, so bad items and those past the limits
     /// are left behind.
     #[must_use]
@@ -204,7 +210,7 @@ impl Context {
         items: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Context {
         for (key, value) in items.into_iter().take(MAX_ITEMS) {
-            self.extras_mut().baggage.insert(key.as_ref(), value.as_ref()).ok();
+            self.extras_mut().baggage.insert_labelled(key.as_ref(), value.as_ref()).ok();
         }
         self
     }

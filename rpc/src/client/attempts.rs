@@ -78,7 +78,7 @@ pub(super) async fn run(
 /// The parts of the request's header that every attempt shares.
 #[inline]
 fn extras(call: &mut ClientCall) -> Result<Vec<u8>, Status> {
-    let mut baggage = call.context.baggage_items().peekable();
+    let mut baggage = call.context.outgoing_baggage().peekable();
     let trace_state = call.context.trace_state();
     if call.metadata.is_empty()
         && baggage.peek().is_none()

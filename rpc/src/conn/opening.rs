@@ -66,14 +66,9 @@ fn unpack(
     mut context: Context,
 ) -> Result<(Context, Metadata, Key), ConnectionError> {
     let extras = Extras::decode(extras).map_err(|_| ConnectionError::Malformed("OPEN frame"))?;
-    // Tracing never fails a call: baggage past the limits is left behind.
-    for item in extras.baggage.iter().take(64) {
-        if let Ok(value) = str::from_utf8(&item.value)
-            && let Ok(more) = context.clone().with_baggage(&item.key, value)
-        {
-            context = more;
-        }
-    }
+    let items = extras.baggage.iter();
+    let items = items.filter_map(|item| Some((&item.key, str::from_utf8(&item.value).ok()?)));
+    context = context.with_remote_baggage(items);
     if !extras.trace_state.is_empty() {
         context = context.with_trace_state(&extras.trace_state);
     }

@@ -49,7 +49,7 @@ pub fn inject(context: &Context, mut set: impl FnMut(&'static str, &str)) {
             set(TRACESTATE, &state);
         }
     }
-    let baggage = baggage::write(context.baggage_items());
+    let baggage = baggage::write(context.outgoing_baggage());
     if !baggage.is_empty() {
         set(BAGGAGE, &baggage);
     }

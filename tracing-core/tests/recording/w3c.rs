@@ -71,12 +71,14 @@ fn an_unsampled_trace_states_no_threshold() {
 
 #[test]
 fn baggage_needs_no_trace_and_a_bad_item_costs_only_itself() {
-    let headers =
-        [("baggage", "user = Am%C3%A9lie;ttl=5, bad key=1,none"), ("Baggage", "sum=1=1,x=%ff")];
+    let headers = [
+        ("baggage", "user = Am%C3%A9lie; ttl = 5;é;own, bad key=1,none"),
+        ("Baggage", "sum=1=1,x=%ff"),
+    ];
     let context = w3c::extract(headers);
     let items: Vec<_> = context.baggage_items().collect();
     assert_eq!(items, [("user", "Amélie"), ("sum", "1=1"), ("x", "\u{fffd}")]);
-    assert_eq!(passed_on(&headers), "baggage: user=Am%C3%A9lie,sum=1=1,x=%EF%BF%BD");
+    assert_eq!(passed_on(&headers), "baggage: user=Am%C3%A9lie;ttl=5;own,sum=1=1,x=%EF%BF%BD");
 }
 
 #[test]

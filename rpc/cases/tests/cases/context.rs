@@ -193,6 +193,19 @@ async fn baggage_goes_down_the_whole_tree_and_into_no_span_or_later_call() {
 }
 
 #[tokio::test]
+async fn the_properties_of_baggage_are_passed_on() {
+    let _test = begin();
+    let back = local(lab().on_one(async |_| {
+        let mut sent = String::new();
+        spanwire::trace::w3c::inject(&Context::current(), |_, value| sent = value.into());
+        Ok(text(sent))
+    }));
+    let context = spanwire::trace::w3c::extract([("baggage", "user=al;ttl=5;own,tier=gold")]);
+    let reply = context.scope(|| back.one(note(0))).await.unwrap();
+    assert_eq!(reply.text, "user=al;ttl=5;own,tier=gold");
+}
+
+#[tokio::test]
 async fn a_channel_without_baggage_carries_only_the_trace() {
     let _test = begin();
     let stranger = serve(lab().on_one(async |_| {
