@@ -5,6 +5,7 @@
 //! is reading replies.
 
 use std::future::poll_fn;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -12,8 +13,8 @@ use tokio::sync::oneshot;
 
 use super::exchange::{Attempt, Exchange};
 use crate::Status;
-use crate::conn::{Conn, Failure, Pieces, Pump, Stream, Wire};
-use crate::message::{Sink, Source};
+use crate::conn::{Conn, Failure, Pieces, Pump, Rope, Stream, Wire};
+use crate::message::{Encode, Sink, Source};
 use crate::wire::End;
 
 /// Flow control keeps a sound server's calls far below this.
@@ -27,14 +28,8 @@ pub(super) struct Upload {
 
 impl Upload {
     pub(super) fn new(source: Box<dyn Source>, sent: Option<oneshot::Sender<()>>) -> Self {
-        let replay = Some(Replay {
-            source,
-            kept: Vec::new(),
-            kept_bytes: 0,
-            resent: 0,
-            keeping: true,
-            ended: false,
-        });
+        let replay =
+            Some(Replay { source, kept: Kept::default(), resent: 0, keeping: true, ended: false });
         Upload { replay, sent }
     }
 
@@ -120,8 +115,7 @@ impl Drop for Sending {
 /// A source that can start over.
 struct Replay {
     source: Box<dyn Source>,
-    kept: Vec<Pieces>,
-    kept_bytes: usize,
+    kept: Kept,
     /// How many of `kept` the current attempt has sent.
     resent: usize,
     keeping: bool,
@@ -130,29 +124,59 @@ struct Replay {
 
 impl Source for Replay {
     fn poll_next(&mut self, cx: &mut Context<'_>, sink: Sink<'_>) -> Poll<Result<bool, Status>> {
-        while let Some(message) = self.kept.get(self.resent) {
+        while self.resent < self.kept.messages.len() {
             self.resent += 1;
-            if !sink(message)? {
+            if !self.kept.send(self.resent - 1, sink)? {
                 return Poll::Ready(Ok(true));
             }
         }
         if self.ended {
             return Poll::Ready(Ok(false));
         }
-        self.keeping &= self.kept_bytes <= MAX_KEPT;
+        self.keeping &= self.kept.bytes <= MAX_KEPT;
         if !self.keeping {
-            self.kept = Vec::new();
+            self.kept = Kept::default();
         }
         let more = ready!(self.source.poll_next(cx, &mut |message| {
             if !self.keeping {
                 return sink(message);
             }
-            let encoded = Pieces::encode(message, message.size());
-            self.kept_bytes += encoded.len() + size_of::<Pieces>();
+            self.kept.push(message);
             self.resent += 1;
-            sink(self.kept.push_mut(encoded))
+            self.kept.send(self.resent - 1, sink)
         }))?;
         self.ended = !more;
         Poll::Ready(Ok(more))
+    }
+}
+
+/// Encoded messages. The small ones share a buffer, which spares each its own allocations.
+#[derive(Default)]
+struct Kept {
+    messages: Vec<Place>,
+    small: Rope,
+    bytes: usize,
+}
+
+enum Place {
+    Small(Range<usize>),
+    Large(Box<Pieces>),
+}
+
+impl Kept {
+    fn push(&mut self, message: &dyn Encode) {
+        let size = message.size();
+        self.bytes += size + size_of::<Place>();
+        self.messages.push(match self.small.write_flat(message, size) {
+            Some(range) => Place::Small(range),
+            None => Place::Large(Box::new(Pieces::encode(message, size))),
+        });
+    }
+
+    fn send(&self, index: usize, sink: Sink<'_>) -> Result<bool, Status> {
+        match &self.messages[index] {
+            Place::Small(range) => sink(&self.small.flat(range.clone())),
+            Place::Large(pieces) => sink(&**pieces),
+        }
     }
 }

@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 use std::io::IoSlice;
+use std::ops::Range;
 
 use bytes::buf::UninitSlice;
 use bytes::{Buf, BufMut, Bytes};
@@ -23,6 +24,8 @@ pub(crate) struct Rope {
     /// Each goes before the byte of `own` at its offset.
     shared: Vec<(usize, Bytes)>,
     shared_len: usize,
+    /// How long it will be, if that is known.
+    planned: usize,
 }
 
 impl Rope {
@@ -39,10 +42,45 @@ impl Rope {
 
     pub(super) fn append(&mut self, bytes: Bytes) {
         if bytes.len() < MIN_SHARED {
-            return self.own.extend_from_slice(&bytes);
+            return self.put_slice(&bytes);
         }
         self.shared_len += bytes.len();
         self.shared.push((self.own.len(), bytes));
+    }
+
+    #[inline]
+    fn reserve(&mut self, more: usize) {
+        if more > self.own.capacity() - self.own.len() {
+            self.grow(more);
+        }
+    }
+
+    /// Takes a large buffer only once it is needed: the pool's are better left, warm, to readers.
+    #[cold]
+    fn grow(&mut self, more: usize) {
+        let planned = self.planned.saturating_sub(self.shared_len);
+        if planned < self.own.len() + more {
+            return self.own.reserve(more);
+        }
+        let mut larger = Buffer::with_capacity(planned);
+        larger.0.extend_from_slice(&self.own);
+        std::mem::swap(&mut self.own, &mut larger.0);
+    }
+
+    /// Adds a message of this size, if it is too small to have a shared field. Returns its place.
+    #[inline]
+    pub(crate) fn write_flat(&mut self, message: &dyn Encode, size: usize) -> Option<Range<usize>> {
+        let start = self.own.len();
+        (size < MIN_SHARED).then(|| {
+            message.write(self);
+            start..self.own.len()
+        })
+    }
+
+    /// The message that [`write_flat`](Self::write_flat) put in this place.
+    #[inline]
+    pub(crate) fn flat(&self, place: Range<usize>) -> impl Encode {
+        Flat(&self.own[place])
     }
 
     /// Runs `write`, and takes back what it wrote if it panics.
@@ -123,6 +161,7 @@ unsafe impl BufMut for Rope {
 
     #[inline]
     fn put_slice(&mut self, bytes: &[u8]) {
+        self.reserve(bytes.len());
         self.own.extend_from_slice(bytes);
     }
 
@@ -133,8 +172,21 @@ unsafe impl BufMut for Rope {
         if size_of::<B>() == size_of::<Bytes>() && source.remaining() >= MIN_SHARED {
             self.append(source.copy_to_bytes(source.remaining()));
         } else {
+            self.reserve(source.remaining());
             self.own.put(source);
         }
+    }
+}
+
+struct Flat<'a>(&'a [u8]);
+
+impl Encode for Flat<'_> {
+    fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    fn write(&self, rope: &mut Rope) {
+        rope.own.extend_from_slice(self.0);
     }
 }
 
@@ -147,8 +199,8 @@ pub(crate) struct Pieces {
 
 impl Pieces {
     pub(crate) fn encode(message: &dyn Encode, size: usize) -> Self {
-        let own = std::mem::take(&mut Buffer::with_capacity(size).0);
-        let mut rope = Rope { own, ..Rope::default() };
+        let own = Vec::with_capacity(size.min(MIN_SHARED));
+        let mut rope = Rope { own, planned: size, ..Rope::default() };
         message.write(&mut rope);
         rope.freeze()
     }
@@ -250,6 +302,8 @@ mod tests {
             message.encode_raw(&mut rope);
             let large = message.shared.iter().filter(|field| field.len() >= MIN_SHARED);
             assert!(large.map(|field| field.as_ptr()).eq(rope.shared.iter().map(|s| s.1.as_ptr())));
+
+            assert_eq!(Pieces::encode(&message, plain.len()).join(), plain);
 
             let (mut pieces, mut moved) = (rope.freeze(), Rope::default());
             while pieces.len() > 0 {

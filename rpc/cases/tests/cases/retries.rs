@@ -124,7 +124,8 @@ async fn any_kind_of_call_that_a_full_server_refuses_goes_whole_to_another() {
     tokio::spawn(blocker.one(note(0)).timeout(HOUR));
     entered.reaches(1).await;
     let free = serve(lab()).await;
-    let requests = || stream::iter(0..600).map(|n| Note { n, ..sized(KIB + 3) });
+    let size = |n| if n % 100 == 7 { 9 * KIB } else { KIB };
+    let requests = || stream::iter(0..600).map(move |n| Note { n, ..sized(size(n) + 3) });
     let numbers = (Vec::from_iter(0..600), Ok(()));
     for method in ["One", "Down", "Up", "Both"] {
         let refusal = format!("client lab.Lab/{method} RESOURCE_EXHAUSTED");
@@ -133,7 +134,7 @@ async fn any_kind_of_call_that_a_full_server_refuses_goes_whole_to_another() {
             match method {
                 "One" => assert_eq!(client.one(note(1)).await, Ok(note(1))),
                 "Down" => assert_eq!(collect(client.down(note(600)).await.unwrap()).await, numbers),
-                "Up" => assert_eq!(client.up(requests()).await, Ok(note(300 * 599 + 600 * 1024))),
+                "Up" => assert_eq!(client.up(requests()).await, Ok(note(300 * 599 + 648 * 1024))),
                 _ => assert_eq!(collect(client.both(requests()).await.unwrap()).await, numbers),
             }
         }
