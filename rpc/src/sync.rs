@@ -1,6 +1,6 @@
 //! Small helpers for shared state and futures.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Waker};
 
@@ -40,4 +40,10 @@ impl<F: FnOnce()> Drop for OnDrop<F> {
             action();
         }
     }
+}
+
+/// Wakes `waker` once the thread has run its other tasks and looked at its sockets.
+pub(crate) fn defer(waker: &Waker) {
+    // The first poll of this future always schedules the wake-up.
+    let _ = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(waker));
 }

@@ -1,23 +1,25 @@
 //! The task that moves a connection's bytes and keeps its one timer.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use spanwire_trace::transport::Ticks;
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::keepalive::{Keepalive, Verdict};
+use super::pace::{may_grow, wake_turn};
+use super::vigil::Vigil;
 use super::{ALL, Conn, Mux, Opening, Side, Transport};
 use crate::Status;
-use crate::sync::register;
+use crate::sync::{defer, register};
 use crate::wire::ConnectionError;
 
 /// How many batches are written before other tasks get a turn.
 const WRITE_TURN: usize = 8;
-/// With fewer messages than this to write, and other calls under way, it pays to wait for more.
-const FULL_BATCH: usize = 32;
 /// How long a draining server waits for calls that crossed its notice, and any end for the last
 /// bytes of a connection that is closing.
 const LINGER: Duration = Duration::from_secs(1);
@@ -57,9 +59,15 @@ pub(crate) struct Driver<R: Role> {
     conn: Arc<Conn>,
     transport: Transport,
     role: R,
-    woken: Vec<Waker>,
+    /// The tasks whose turn to be woken has yet to come.
+    woken: VecDeque<Waker>,
     /// Whether the last pass put off a write to let more calls join it.
     waited: bool,
+    /// How many messages this pass has taken to write.
+    sent: usize,
+    vigil: Vigil,
+    /// Where the vigil's clock starts.
+    origin: Ticks,
     timer: Pin<Box<Sleep>>,
     keepalive: Keepalive,
     retire_at: Option<Instant>,
@@ -92,8 +100,11 @@ impl<R: Role> Driver<R> {
             conn,
             transport,
             role,
-            woken: Vec::new(),
+            woken: VecDeque::new(),
             waited: false,
+            sent: 0,
+            vigil: Vigil::new(),
+            origin: Ticks::now(),
             timer: Box::pin(sleep_until(keepalive.next_check())),
             keepalive,
             retire_at: max_age.map(|age| now + age),
@@ -128,7 +139,8 @@ impl<R: Role> Driver<R> {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ConnectionError>> {
-        if self.transport.read(&self.conn, &mut self.role, cx)? {
+        let heard = self.transport.read(&self.conn, &mut self.role, cx)?;
+        if heard {
             self.keepalive.heard();
         }
         if self.timer.is_elapsed() {
@@ -152,6 +164,10 @@ impl<R: Role> Driver<R> {
         if self.timer.as_mut().poll(cx).is_ready() {
             cx.waker().wake_by_ref();
         }
+        let clock = || Ticks::now().nanos_since(self.origin);
+        if self.vigil.keep(heard, std::mem::take(&mut self.sent), clock) {
+            defer(cx.waker());
+        }
         Poll::Pending
     }
 
@@ -174,19 +190,20 @@ impl<R: Role> Driver<R> {
 
     /// Takes the next batch and the tasks to wake, under one lock.
     fn visit(&mut self, cx: &mut Context<'_>, can_write: bool) -> Option<Outlook> {
+        let mut turn = 0;
         let outlook = self.conn.quietly(|mux| {
-            let batch = mux.out.messages();
-            let wait = !self.waited && batch > 0 && batch < FULL_BATCH && batch < mux.calls();
-            self.waited = wait && mux.side == Side::Client && mux.sendable.is_empty();
+            self.waited = !self.waited && may_grow(mux);
             if self.waited {
                 // To the back of the run queue, behind the calls that are about to send.
                 cx.waker().wake_by_ref();
             } else if can_write && mux.closed.is_none() {
+                self.sent += mux.out.messages();
                 self.transport.load(mux);
             }
             mux.prune_queues();
             self.role.inspect(mux);
-            std::mem::swap(&mut self.woken, &mut mux.woken);
+            self.woken.extend(mux.woken.drain(..));
+            turn = wake_turn(mux);
             mux.dirty = false;
             if !self.waited {
                 register(&mut mux.driver, cx);
@@ -197,7 +214,10 @@ impl<R: Role> Driver<R> {
                 next_deadline: mux.next_deadline,
             })
         });
-        self.woken.drain(..).for_each(Waker::wake);
+        self.woken.drain(..turn.min(self.woken.len())).for_each(Waker::wake);
+        if !self.woken.is_empty() {
+            cx.waker().wake_by_ref();
+        }
         self.role.act();
         outlook
     }
@@ -243,7 +263,7 @@ impl<R: Role> Driver<R> {
         });
         // First, so that a call which is retried does not find this connection again.
         self.role.act();
-        woken.into_iter().for_each(Waker::wake);
+        self.woken.drain(..).chain(woken).for_each(Waker::wake);
     }
 }
 

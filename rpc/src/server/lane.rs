@@ -7,6 +7,8 @@
 //! - its call has to wait: the runner becomes that call's task;
 //! - its call is known to compute for long: the same, and it wakes another worker thread first;
 //! - its call turns out to block: the [`watchdog`](super::watchdog) leaves on its behalf.
+//!
+//! A call to a method that is known to wait passes the queue, and has a task from the start.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -21,13 +23,8 @@ use super::load::Backlog;
 use super::running::Running;
 use super::session::Job;
 use super::watchdog::{Watched, is_any_stalled, watch, yield_now};
-use crate::conn::{Conn, Mux, SLICE_NANOS};
+use crate::conn::{Conn, FULL_BYTES, FULL_REPLIES, Mux, SLICE_NANOS};
 use crate::sync::lock;
-
-/// Replies go out after this many calls or bytes, so that the client works on them while the
-/// server goes on.
-const SLICE_CALLS: usize = 16;
-const SLICE_BYTES: u64 = 64 * 1024;
 
 pub(super) struct Lane {
     queue: Mutex<Queue>,
@@ -188,7 +185,7 @@ impl Lane {
     fn slice(&self, cx: &mut Context<'_>) -> Option<Box<Running>> {
         let began = Ticks::now();
         let (mut now, mut bytes) = (began, 0);
-        for _ in 0..SLICE_CALLS {
+        for _ in 0..FULL_REPLIES {
             let mut call = Running::new(self.pop()?, now);
             let poll;
             (poll, now) = call.start(cx);
@@ -196,7 +193,7 @@ impl Lane {
                 return Some(Box::new(call));
             }
             bytes += call.reply_bytes;
-            if now.nanos_since(began) > SLICE_NANOS || bytes >= SLICE_BYTES {
+            if now.nanos_since(began) > SLICE_NANOS || bytes >= FULL_BYTES as u64 {
                 break;
             }
         }
@@ -211,6 +208,15 @@ impl Lane {
         let Some(job) = self.pop() else { return };
         self.hire(lock(&self.queue));
         self.wake_a_worker();
+        self.run_alone(job).await;
+    }
+
+    /// Gives a call a task of its own.
+    pub(super) fn spawn_alone(self: &Arc<Self>, job: Job) {
+        self.spawn(self.clone().run_alone(job));
+    }
+
+    async fn run_alone(self: Arc<Self>, job: Job) {
         let mut call = Box::new(Running::new(job, Ticks::now()));
         let (poll, _) = poll_fn(|cx| Poll::Ready(self.watched(false, || call.start(cx)).0)).await;
         call.session.conn.wake();

@@ -1,6 +1,6 @@
 //! How busy a server is, and when a call is not worth starting.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::conn::SLICE_NANOS;
@@ -34,8 +34,13 @@ impl Total {
     }
 }
 
-/// A moving average of how long a method's handler holds its thread before it first waits.
-pub(super) struct Cost(AtomicU64);
+/// What a method's handler does at its first poll.
+pub(super) struct Cost {
+    /// A moving average of how long it holds its thread.
+    nanos: AtomicU64,
+    /// Whether it had to wait, the last time.
+    waits: AtomicBool,
+}
 
 impl Cost {
     /// Differences below this do not matter, and ignoring them spares a shared cache line.
@@ -43,21 +48,29 @@ impl Cost {
 
     /// Slow until shown to be quick.
     pub(super) fn new() -> Self {
-        Cost(AtomicU64::new(SLICE_NANOS))
+        Cost { nanos: AtomicU64::new(SLICE_NANOS), waits: AtomicBool::new(false) }
     }
 
     #[inline]
     pub(super) fn nanos(&self) -> u64 {
-        self.0.load(Relaxed)
+        self.nanos.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn observe(&self, nanos: u64) {
+    pub(super) fn waits(&self) -> bool {
+        self.waits.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn observe(&self, nanos: u64, waits: bool) {
+        if waits != self.waits() {
+            self.waits.store(waits, Relaxed);
+        }
         let old = self.nanos();
         // Clamped, so that one stall or one preemption does not relabel the method.
         let sample = nanos.clamp(Cost::FLOOR, old * 8);
         if sample.abs_diff(old) > Cost::FLOOR {
-            self.0.store((old * 7 + sample) / 8, Relaxed);
+            self.nanos.store((old * 7 + sample) / 8, Relaxed);
         }
     }
 }
@@ -100,10 +113,10 @@ mod tests {
     #[test]
     fn a_cost_follows_its_handler_but_not_one_stall() {
         let cost = Cost::new();
-        (0..100).for_each(|_| cost.observe(300));
-        cost.observe(5_000_000_000);
+        (0..100).for_each(|_| cost.observe(300, false));
+        cost.observe(5_000_000_000, false);
         assert!(cost.nanos() < 4000, "{}", cost.nanos());
-        (0..8).for_each(|_| cost.observe(1_000_000));
+        (0..8).for_each(|_| cost.observe(1_000_000, false));
         assert!(cost.nanos() >= SLICE_NANOS);
     }
 

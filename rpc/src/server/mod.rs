@@ -11,6 +11,7 @@ mod current;
 mod lane;
 mod listener;
 mod load;
+mod phase;
 mod routes;
 mod running;
 mod serve;

@@ -36,7 +36,8 @@ pub struct Routes {
 
 pub(super) struct Route {
     pub(super) method: &'static Method,
-    pub(super) handler: Box<dyn Fn(Request) -> BoxFuture<Result<Response, Status>> + Send + Sync>,
+    pub(super) handler:
+        Box<dyn Fn(Request<'_>) -> BoxFuture<Result<Response, Status>> + Send + Sync>,
     pub(super) cost: Cost,
     pub(super) crowd: Crowd,
     pub(super) traced: bool,
@@ -63,7 +64,7 @@ impl Routes {
         F: Future<Output = Result<O, Status>> + Send + 'static,
     {
         let service = service.clone();
-        let handler = Box::new(move |request| -> BoxFuture<_> {
+        let handler = Box::new(move |request: Request<'_>| -> BoxFuture<_> {
             match I::from_request(request) {
                 Ok(request) => {
                     let service = service.clone();
@@ -148,8 +149,8 @@ mod erased {
     use super::*;
 
     /// A call's requests, from those that have arrived on.
-    pub struct Request {
-        pub(in crate::server) conn: Arc<Conn>,
+    pub struct Request<'a> {
+        pub(in crate::server) conn: &'a Arc<Conn>,
         pub(in crate::server) id: u32,
         pub(in crate::server) inbox: Inbox,
     }
@@ -160,7 +161,7 @@ mod erased {
     }
 
     pub trait FromRequest: Sized + Send + 'static {
-        fn from_request(request: Request) -> Result<Self, Status>;
+        fn from_request(request: Request<'_>) -> Result<Self, Status>;
     }
 
     pub trait IntoResponse {
@@ -170,14 +171,14 @@ mod erased {
 
 impl<M: Message + Default + 'static> FromRequest for M {
     #[inline]
-    fn from_request(mut request: Request) -> Result<Self, Status> {
+    fn from_request(mut request: Request<'_>) -> Result<Self, Status> {
         request.conn.decode_only(&mut request.inbox)
     }
 }
 
 impl<M: Message + Default + 'static> FromRequest for Streaming<M> {
-    fn from_request(request: Request) -> Result<Self, Status> {
-        Ok(Streaming::from_feed(Requests(request, PhantomData)))
+    fn from_request(Request { conn, id, inbox }: Request<'_>) -> Result<Self, Status> {
+        Ok(Streaming::from_feed(Requests { conn: conn.clone(), id, inbox, message: PhantomData }))
     }
 }
 
@@ -194,11 +195,16 @@ impl<M: Message + 'static> IntoResponse for Streaming<M> {
     }
 }
 
-struct Requests<M>(Request, PhantomData<fn() -> M>);
+struct Requests<M> {
+    conn: Arc<Conn>,
+    id: u32,
+    inbox: Inbox,
+    message: PhantomData<fn() -> M>,
+}
 
 impl<M: Message + Default> Feed<M> for Requests<M> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Option<M>, Status>> {
-        let Request { conn, id, inbox } = &mut self.0;
+        let Requests { conn, id, inbox, .. } = &mut *self;
         loop {
             if let Some(request) = conn.decode(inbox) {
                 return Poll::Ready(request.map(Some));

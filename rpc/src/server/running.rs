@@ -10,16 +10,15 @@ use spanwire_trace::ActiveSpan;
 use spanwire_trace::transport::{CallEnd, Ticks};
 use tokio::time::Instant;
 
+use super::ServerCall;
 use super::crowd::Exit;
 use super::load::is_too_late;
-use super::routes::{Request, Response, Route};
+use super::phase::{Phase, Step};
+use super::routes::Route;
 use super::session::{Job, Session};
-use super::{Server, ServerCall};
-use crate::conn::{Inbox, Mux, Outgoing, Pump, Sent, Side, Wire};
-use crate::message::{Encode, Source};
+use crate::conn::{Inbox, Mux, Outgoing, Sent, Side};
 use crate::method::Kind;
 use crate::metrics::Timing;
-use crate::sync::BoxFuture;
 use crate::wire::End;
 use crate::{Code, Metadata, Status};
 
@@ -40,25 +39,6 @@ pub(super) struct Running {
     crowded: Option<Duration>,
     /// How much it has replied, once it has ended.
     pub(super) reply_bytes: u64,
-}
-
-enum Phase {
-    Starting {
-        timeout: Option<Duration>,
-        cost: u64,
-    },
-    Handling(BoxFuture<Result<Response, Status>>),
-    Streaming(Box<dyn Source>, Pump),
-    /// The span has ended, and a large reply is going out.
-    Sending,
-    Done,
-}
-
-/// How far the application's code has got.
-enum Step {
-    Reply(Box<dyn Encode>),
-    StreamBegan,
-    StreamEnded,
 }
 
 impl Running {
@@ -110,7 +90,7 @@ impl Running {
         }
         let (poll, now) = self.advance(Some(inbox), cx);
         let now = now.unwrap_or_else(Ticks::now);
-        self.route().cost.observe(now.nanos_since(self.started));
+        self.route().cost.observe(now.nanos_since(self.started), poll.is_pending());
         if matches!(self.phase, Phase::Handling(_)) && self.route().method.kind == Kind::Unary {
             self.crowded = timeout.inspect(|_| self.route().crowd.join());
         }
@@ -160,21 +140,21 @@ impl Running {
             if matches!(self.phase, Phase::Sending | Phase::Done) {
                 return (self.poll_sent(cx), ended);
             }
-            let (id, conn) = (self.id, &self.session.conn.clone());
+            let id = self.id;
             ended = Some(match self.run_application(request.take(), cx) {
                 Poll::Ready(Ok(Step::Reply(reply))) => {
-                    self.end(conn.prepare(&*reply).map(Some), None)
+                    self.end(self.session.conn.prepare(&*reply).map(Some), None)
                 }
                 Poll::Ready(Ok(Step::StreamEnded)) => self.end(Ok(None), None),
                 Poll::Ready(Ok(Step::StreamBegan)) => match self.reply_metadata(false) {
                     Ok(metadata) => {
-                        conn.quietly(|mux| mux.send_metadata(id, metadata, false));
+                        self.session.conn.quietly(|mux| mux.send_metadata(id, metadata, false));
                         continue;
                     }
                     Err(status) => self.end(Err(status), None),
                 },
                 Poll::Ready(Err((status, panic))) => self.end(Err(status), panic),
-                Poll::Pending => match conn.quietly(|mux| mux.poll_over(id, cx)) {
+                Poll::Pending => match self.session.conn.quietly(|mux| mux.poll_over(id, cx)) {
                     Poll::Ready(status) => self.end(Err(status), None),
                     Poll::Pending => return (Poll::Pending, None),
                 },
@@ -204,29 +184,9 @@ impl Running {
         let (id, route) = (self.id, self.route);
         let step = self.guarded(|phase, session| {
             if let Some(inbox) = request {
-                *phase = Phase::Handling(dispatch(
-                    session,
-                    route,
-                    Request { conn: session.conn.clone(), id, inbox },
-                ));
+                *phase = Phase::handling(session, route, id, inbox);
             }
-            Poll::Ready(Ok(match phase {
-                Phase::Handling(handler) => match ready!(handler.as_mut().poll(cx))? {
-                    Response::One(reply) => {
-                        *phase = Phase::Done;
-                        Step::Reply(reply)
-                    }
-                    Response::Many(source) => {
-                        *phase = Phase::Streaming(source, Pump::default());
-                        Step::StreamBegan
-                    }
-                },
-                Phase::Streaming(source, pump) => {
-                    ready!(pump.poll(&session.conn, id, &mut **source, cx))?;
-                    Step::StreamEnded
-                }
-                _ => Step::StreamEnded,
-            }))
+            phase.poll(&session.conn, id, cx)
         });
         match step {
             Ok(step) => step.map_err(|status| (status, None)),
@@ -297,30 +257,6 @@ impl Running {
         }
         Poll::Ready(())
     }
-}
-
-/// Makes the future of a call's middleware and handler.
-#[inline]
-fn dispatch(
-    session: &Arc<Session>,
-    route: usize,
-    request: Request,
-) -> BoxFuture<Result<Response, Status>> {
-    let server = &session.shared.server;
-    let handle = move |server: &Server, request: Request| {
-        let route = &server.router.routes[route];
-        // gRPC could say this only with the reply's headers, which the handler has yet to set.
-        if route.method.kind.streams_requests() && request.conn.wire == Wire::Native {
-            // The client keeps what it has sent, for a retry or a redirect, until it hears this.
-            request.conn.update(|mux| mux.send_metadata(request.id, Metadata::new(), false));
-        }
-        (route.handler)(request)
-    };
-    if server.middleware.is_empty() {
-        return handle(server, request);
-    }
-    let inner = server.clone();
-    server.middleware.around(super::call(), move |_| handle(&inner, request))
 }
 
 /// Ends the stream, and removes it unless its reply is parked. Also returns its bytes in and out.

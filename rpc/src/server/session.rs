@@ -93,8 +93,10 @@ pub(super) struct Admission {
     fresh: Vec<Job>,
     /// Admitted, with a request that has not fully arrived.
     waiting: HashMap<u32, Job>,
+    /// Ready to start, by what their handlers usually do: finish, compute for long, or wait.
     quick: Vec<Job>,
     slow: Vec<Job>,
+    alone: Vec<Job>,
     /// This connection's shares of the server's load, and what the others leave it of `max_calls`.
     calls: usize,
     bytes: usize,
@@ -113,6 +115,7 @@ impl Admission {
             waiting: HashMap::default(),
             quick: Vec::new(),
             slow: Vec::new(),
+            alone: Vec::new(),
             calls: 0,
             bytes: 0,
             max_calls: 0,
@@ -179,7 +182,11 @@ impl Admission {
     }
 
     fn queue(&mut self, job: Job) {
-        if job.cost >= SLICE_NANOS { &mut self.slow } else { &mut self.quick }.push(job);
+        match job.cost {
+            SLICE_NANOS.. => self.slow.push(job),
+            _ if job.route().cost.waits() => self.alone.push(job),
+            _ => self.quick.push(job),
+        }
     }
 }
 
@@ -261,6 +268,7 @@ impl Role for Admission {
 
     #[inline]
     fn act(&mut self) {
+        self.alone.drain(..).for_each(|job| self.session.lane.spawn_alone(job));
         self.session.lane.push(&mut self.quick);
         if !self.slow.is_empty() {
             self.session.shared.slow_lane.push(&mut self.slow);
@@ -279,7 +287,9 @@ impl Role for Admission {
     }
 
     fn shrink(&mut self) {
-        [&mut self.fresh, &mut self.quick, &mut self.slow].into_iter().for_each(Vec::shrink_to_fit);
+        [&mut self.fresh, &mut self.quick, &mut self.slow, &mut self.alone]
+            .into_iter()
+            .for_each(Vec::shrink_to_fit);
         self.waiting.shrink_to_fit();
         self.session.lane.shrink();
     }

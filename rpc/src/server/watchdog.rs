@@ -5,15 +5,14 @@
 //! thread sleeps while no handlers run.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use super::lane::Lane;
-use crate::sync::lock;
+use crate::sync::{defer, lock};
 
 /// A poll that is seen on two rounds in a row is relieved.
 const ROUND: Duration = Duration::from_millis(4);
@@ -87,8 +86,8 @@ pub(super) async fn yield_now() {
     poll_fn(|cx| {
         let Some(yielded) = yielded.take() else { return Poll::Ready(()) };
         lock(&yielded.0).push(cx.waker().clone());
-        // The first poll of this future always schedules the wake-up.
-        pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(&yielded.into()))
+        defer(&yielded.into());
+        Poll::Pending
     })
     .await;
 }

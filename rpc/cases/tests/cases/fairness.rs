@@ -50,6 +50,32 @@ async fn a_handler_that_blocks_its_thread_holds_up_no_other_call() {
 }
 
 #[tokio::test]
+async fn a_handler_that_usually_waits_holds_up_no_other_call_when_it_blocks() {
+    let (_test, workers) = (begin(), Workers::new(2));
+    for _ in 0..10 {
+        let (barrier, entered) = (&*Box::leak(Box::new(Barrier::new(2))), Count::new());
+        let handlers = lab().on_one(move |request| async move {
+            if request.n == 1 {
+                entered.add();
+                barrier.wait();
+            }
+            sleep(MS).await;
+            Ok(request)
+        });
+        let served = workers.start(server(handlers).untraced()).await;
+        let client: LabClient = served.channel().untraced().connect().unwrap();
+        quick_calls(&client, 100).await;
+        let others = async {
+            quick_calls(&client, 50).await;
+            entered.reaches(1).await;
+            quick_calls(&client, 50).await;
+            barrier.wait();
+        };
+        tokio::join!(client.one(note(1)), others).0.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn handlers_that_compute_use_every_worker_over_one_connection() {
     let (_test, workers) = (begin(), Workers::new(4));
     for (warm_up, when) in [(0, 1), (0, 2), (100, 1), (100, 2)].repeat(2) {
