@@ -4,6 +4,7 @@ mod call;
 mod commands;
 #[cfg(test)]
 mod deployment;
+mod gzip;
 mod help;
 pub mod output;
 pub mod serve;

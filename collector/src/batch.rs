@@ -51,6 +51,10 @@ impl<W: FnMut(&[Span]) -> Result<(), E>, E> Batcher<W, E> {
         self.failure.is_some()
     }
 
+    pub(crate) fn failure(&self) -> Option<&E> {
+        self.failure.as_ref()
+    }
+
     /// Writes what is left.
     pub(crate) fn finish(mut self) -> Result<(), E> {
         self.flush();

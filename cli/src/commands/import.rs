@@ -4,20 +4,20 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use spanwire_collector::import::{self, ImportError};
+use spanwire_collector::StoreOptions;
+use spanwire_collector::import::{Found, ImportError, Importer};
 use spanwire_collector::repository::Written;
-use spanwire_collector::{Repository, StoreOptions};
 use spanwire_trace::otlp::Rejected;
 
-use crate::output;
 use crate::store::{ClickHouse, Data};
 use crate::text::count;
+use crate::{gzip, output};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
-    /// OTLP JSON (also as lines), Jaeger JSON or Zipkin v2 JSON; - is standard input
+    /// OTLP JSON (also as lines), Jaeger JSON or Zipkin v2 JSON, plain or gzipped; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -30,24 +30,28 @@ pub(crate) fn run(Arguments { files, data, clickhouse }: Arguments) -> anyhow::R
     let (repository, _) = clickhouse.open_or(&data, StoreOptions::default(), false)?;
     let bar = progress_bar(&files)?;
     let (mut written, mut failed) = (Written::default(), 0);
+    let mut importer = Importer::new(|spans| {
+        let Written { stored, duplicates } = repository.write(spans)?;
+        written.stored += stored;
+        written.duplicates += duplicates;
+        Ok(())
+    });
     for path in &files {
-        let before = written;
-        let problem = match import_file(path, &*repository, &bar, &mut written) {
-            Err(ImportError::Store(error)) => {
-                bar.finish_and_clear();
-                return Err(anyhow!(error).context(format!("cannot store {}", path.display())));
-            }
+        let problem = match read_file(path, &bar, &mut importer) {
+            Err(ImportError::Store(_)) => break,
             Err(error) => error.to_string(),
-            Ok(Rejected { spans: 0, .. }) if written == before => "it holds no spans".into(),
-            Ok(Rejected { spans: 0, .. }) => continue,
-            Ok(Rejected { spans, reason }) => {
+            Ok(Found { rejected: Rejected { spans: spans @ 1.., reason }, .. }) => {
                 format!("left out {}, first {reason}", count(spans as usize, "span"))
             }
+            Ok(Found { spans: 0, .. }) => "it holds no spans".into(),
+            Ok(_) => continue,
         };
         bar.suspend(|| output::report(format_args!("{}: {problem}", path.display())));
         failed += 1;
     }
+    let stored = importer.finish();
     bar.finish_and_clear();
+    stored.context("cannot store the spans")?;
     let mut summary = format!("imported {}", count(written.stored as usize, "span"));
     if written.duplicates > 0 {
         summary += &format!("; {} already stored", written.duplicates);
@@ -57,20 +61,10 @@ pub(crate) fn run(Arguments { files, data, clickhouse }: Arguments) -> anyhow::R
     Ok(())
 }
 
-fn import_file(
-    path: &Path,
-    repository: &dyn Repository,
-    bar: &ProgressBar,
-    total: &mut Written,
-) -> Result<Rejected, ImportError> {
+fn read_file(path: &Path, bar: &ProgressBar, into: &mut Importer) -> Result<Found, ImportError> {
     let file: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) };
-    import::read(bar.wrap_read(file), |spans| {
-        let written = repository.write(spans)?;
-        total.stored += written.stored;
-        total.duplicates += written.duplicates;
-        Ok(())
-    })
+    into.read(gzip::unpacked(bar.wrap_read(file))?)
 }
 
 /// It shows only on a terminal.

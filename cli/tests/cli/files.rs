@@ -1,8 +1,11 @@
 //! `spanwire import`, `search` and `export`, with no server.
 
 use std::fs::File;
+use std::io::Write;
 
 use expect_test::expect;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use crate::host::{Host, Outcome};
 
@@ -106,6 +109,28 @@ fn an_import_goes_on_past_bad_files_and_names_each() {
         spanwire: ids.json: left out 1 span, first span "x": "0" is not a trace ID: expected up to 32 hex digits, not all zero
         spanwire: 3 of 3 files could not be imported whole
     "#]].assert_eq(&outcome.err);
+}
+
+#[test]
+fn gzip_is_read_unless_it_is_cut_short_or_swells_and_other_packers_are_named() {
+    let gzip = |text: &str| {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap()
+    };
+    let (host, (first, rest)) = (Host::new(), TRACES.split_at(100));
+    let whole = [gzip(first), gzip(rest)].concat();
+    host.write("whole.gz", &whole);
+    assert_eq!(host.run(&["import", "whole.gz"]).text(), "imported 3 spans\n");
+
+    host.write("cut.gz", &whole[..whole.len() - 30]);
+    host.write("swelling.gz", gzip(&" ".repeat(1 << 18)).repeat(80));
+    host.write("traces.zip", "PK\x03\x04");
+    expect![[r#"
+        spanwire: cut.gz: cannot unpack its gzip: incomplete deflate stream
+        spanwire: swelling.gz: it unpacks to over 250 times its size; if you trust it, gunzip it first
+        spanwire: traces.zip: it is packed with zip; unpack it first
+        spanwire: 3 of 3 files could not be imported whole
+    "#]].assert_eq(&host.run(&["import", "cut.gz", "swelling.gz", "traces.zip"]).err);
 }
 
 #[test]

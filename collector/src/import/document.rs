@@ -7,45 +7,60 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use spanwire_trace::Span;
 use spanwire_trace::otlp::{JsonResourceSpans, Rejected};
 
-use super::{jaeger, zipkin};
+use super::{Found, jaeger, zipkin};
 use crate::StoreError;
 use crate::batch::Batcher;
 
 const EXPECTED: &str = "OTLP JSON (`resourceSpans`), Jaeger JSON (`data`, or `spans` and \
                         `processes`) or Zipkin v2 JSON (spans with `traceId` and `id`)";
 
-type Write<'a> = &'a mut dyn FnMut(&[Span]) -> Result<(), StoreError>;
+type Write<'a> = Box<dyn FnMut(&[Span]) -> Result<(), StoreError> + 'a>;
+pub(super) type Spans<'a> = Batcher<Write<'a>, StoreError>;
 
 /// Where a file's spans go.
-pub(super) struct Output<'a> {
-    batcher: Batcher<Write<'a>, StoreError>,
+pub(super) struct Output<'o, 'a> {
+    sink: Sink<'o, 'a>,
     rejected: Rejected,
     zipkin: zipkin::Window,
 }
 
-impl<'a> Output<'a> {
-    pub(super) fn new(batcher: Batcher<Write<'a>, StoreError>) -> Self {
-        Output { batcher, rejected: Rejected::default(), zipkin: zipkin::Window::default() }
+struct Sink<'o, 'a> {
+    batcher: &'o mut Spans<'a>,
+    spans: u64,
+}
+
+impl Sink<'_, '_> {
+    fn push(&mut self, span: Span) {
+        self.spans += 1;
+        self.batcher.push(span);
+    }
+}
+
+impl<'o, 'a> Output<'o, 'a> {
+    pub(super) fn new(batcher: &'o mut Spans<'a>) -> Self {
+        let sink = Sink { batcher, spans: 0 };
+        Output { sink, rejected: Rejected::default(), zipkin: zipkin::Window::default() }
     }
 
-    pub(super) fn finish(mut self) -> Result<Rejected, StoreError> {
-        self.zipkin.finish(|span| self.batcher.push(span));
-        self.batcher.finish().map(|()| self.rejected)
+    pub(super) fn finish(mut self) -> Result<Found, StoreError> {
+        self.zipkin.finish(|span| self.sink.push(span));
+        let found = Found { spans: self.sink.spans, rejected: self.rejected };
+        self.sink.batcher.failure().cloned().map_or(Ok(found), Err)
     }
 
     /// Stops the parser. [`finish`](Self::finish) then gives the real error.
     fn check<E: Error>(&self) -> Result<(), E> {
-        if self.batcher.has_failed() { Err(E::custom("a write failed")) } else { Ok(()) }
+        if self.sink.batcher.has_failed() { Err(E::custom("a write failed")) } else { Ok(()) }
     }
 }
 
 /// A document, a trace, a Zipkin span, or a list of these.
-pub(super) struct Item<'o, 'a>(pub(super) &'o mut Output<'a>);
+pub(super) struct Item<'i, 'o, 'a>(pub(super) &'i mut Output<'o, 'a>);
 
 /// OTLP's list of `resourceSpans`.
-struct Resources<'o, 'a>(&'o mut Output<'a>);
+struct Resources<'i, 'o, 'a>(&'i mut Output<'o, 'a>);
 
-impl<'de> DeserializeSeed<'de> for Item<'_, '_> {
+impl<'de> DeserializeSeed<'de> for Item<'_, '_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -53,7 +68,7 @@ impl<'de> DeserializeSeed<'de> for Item<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Item<'_, '_> {
+impl<'de> Visitor<'de> for Item<'_, '_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -96,13 +111,13 @@ impl<'de> Visitor<'de> for Item<'_, '_> {
                 _ => _ = rest.insert(key, object.next_value()?),
             }
         }
-        let Output { batcher, rejected, zipkin } = output;
+        let Output { sink, rejected, zipkin } = output;
         if let Some(spans) = spans {
-            jaeger::convert(spans, processes.unwrap_or_default(), rejected, |s| batcher.push(s));
+            jaeger::convert(spans, processes.unwrap_or_default(), rejected, |s| sink.push(s));
         } else if rest.contains_key("traceId") && rest.contains_key("id") {
             let span = zipkin::ZipkinSpan::deserialize(serde_json::Value::Object(rest));
             let span = span.map_err(|why| Error::custom(format!("{why} in the span that ends")))?;
-            zipkin.add(span, rejected, |span| batcher.push(span));
+            zipkin.add(span, rejected, |span| sink.push(span));
         } else if !is_wrapper && !rest.is_empty() {
             return Err(Error::custom(format!("expected {EXPECTED} in the object that ends")));
         }
@@ -110,7 +125,7 @@ impl<'de> Visitor<'de> for Item<'_, '_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Resources<'_, '_> {
+impl<'de> DeserializeSeed<'de> for Resources<'_, '_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -118,7 +133,7 @@ impl<'de> DeserializeSeed<'de> for Resources<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Resources<'_, '_> {
+impl<'de> Visitor<'de> for Resources<'_, '_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -131,7 +146,7 @@ impl<'de> Visitor<'de> for Resources<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         while let Some(item) = items.next_element::<JsonResourceSpans>()? {
-            let rejected = item.read(|span| self.0.batcher.push(span)).map_err(Error::custom)?;
+            let rejected = item.read(|span| self.0.sink.push(span)).map_err(Error::custom)?;
             self.0.rejected.merge(rejected);
             self.0.check()?;
         }
