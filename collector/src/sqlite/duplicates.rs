@@ -12,7 +12,7 @@ use spanwire_trace::{SpanId, TraceId};
 
 use super::index::{Topic, trace_key};
 use super::segment::{Extent, NEVER, instant, widen};
-use super::snapshot::{Snapshot, View, distinct_places, if_readable};
+use super::snapshot::{Place, Snapshot, View, distinct_places, if_readable};
 use super::spans::{Detail, Row, Spans};
 use crate::repository::{Result, TimeRange};
 
@@ -144,7 +144,17 @@ impl<'a> Suspects<'a> {
         let is_found =
             |row: &Row| found.binary_search_by_key(&trace_key(row.trace), |f| f.0).is_ok();
         self.add(|row| overlapping(row) && is_found(row));
-        for place in distinct_places(&found) {
+        let mut starts: Vec<_> = self.keys.iter().map(|key| key.2).collect();
+        starts.sort_unstable();
+        // A long trace has many blocks, of which few are from the same time.
+        let has_a_start = |place: &Place| {
+            let segment = view.layout().segment(place.segment);
+            segment.and_then(|segment| segment.blocks.get(place.block)).is_some_and(|block| {
+                let TimeRange { start, end } = block.extent.starts;
+                starts.get(starts.partition_point(|&it| it < start)).is_some_and(|&it| it <= end)
+            })
+        };
+        for place in distinct_places(&found).into_iter().filter(has_a_start) {
             let Some(rows) = if_readable(view.spans(place, Detail::Rows))? else { continue };
             if rows.rows.iter().any(|row| self.keys.contains(&key(row)))
                 && let Some(stored) = if_readable(view.spans(place, Detail::Values))?

@@ -97,7 +97,7 @@ impl Run {
                 entries.clear();
             }
         }
-        runs.iter().try_for_each(|run| run.delete(db))?;
+        runs.iter().try_for_each(|run| Run::delete(db, run.id))?;
         merged.insert(db)
     }
 
@@ -128,22 +128,27 @@ impl Run {
         Ok(())
     }
 
-    pub(super) fn delete(&self, db: &Connection) -> Result<()> {
-        execute(db, "DELETE FROM runs WHERE id = ?", [self.id])?;
-        let pages = [self.page(Topic::Trace, 0), self.page(Topic::Term, u32::MAX)];
-        execute(db, "DELETE FROM pages WHERE id BETWEEN ? AND ?", pages)
+    pub(super) fn delete(db: &Connection, id: i64) -> Result<()> {
+        execute(db, "DELETE FROM runs WHERE id = ?", [id])?;
+        let pages = [id, id + 1].map(|id| first_page(id, Topic::Trace));
+        execute(db, "DELETE FROM pages WHERE id >= ? AND id < ?", pages)
     }
 
-    pub(super) fn load_all(db: &Connection) -> Result<Vec<Run>> {
+    /// Every run, with its ID.
+    pub(super) fn load_each(db: &Connection) -> Result<Vec<(i64, Decoded<Run>)>> {
         let mut runs = Vec::new();
-        each_blob(db, "SELECT id, data FROM runs", [], |id, mut data| {
-            let input = &mut &*data.packed()?;
-            let (level, segments) = (input.at_most(MAX_LEVEL)? as u8, input.list(Take::int)?);
-            let mut count = || input.int::<u32>().map(|count| count as usize);
-            runs.push(Run { id, level, segments, counts: [count()?, count()?, count()?] });
+        each_blob(db, "SELECT id, data FROM runs ORDER BY id", [], |id, data| {
+            runs.push((id, Run::decode(id, data)));
             Ok(())
         })?;
         Ok(runs)
+    }
+
+    fn decode(id: i64, mut data: &[u8]) -> Decoded<Run> {
+        let input = &mut &*data.packed()?;
+        let (level, segments) = (input.at_most(MAX_LEVEL)? as u8, input.list(Take::int)?);
+        let mut count = || input.int::<u32>().map(|count| count as usize);
+        Ok(Run { id, level, segments, counts: [count()?, count()?, count()?] })
     }
 
     fn insert(&self, db: &Connection) -> Result<()> {
@@ -159,7 +164,7 @@ impl Run {
     #[inline]
     fn page(&self, topic: Topic, key: u32) -> i64 {
         let number = i64::from(key) >> shift(self.counts[topic as usize], PAGE_ENTRIES);
-        (self.id * 4 + topic as i64) << PAGE_BITS | number
+        first_page(self.id, topic) | number
     }
 
     fn write(&self, db: &Connection, topic: Topic, entries: &[u64]) -> Result<()> {
@@ -206,6 +211,11 @@ impl Run {
         let sql = "SELECT id, data FROM pages WHERE id BETWEEN ? AND ?";
         each_blob(db, sql, pages, |_, mut page| Ok(read_page(&page.packed()?)?))
     }
+}
+
+#[inline]
+fn first_page(run: i64, topic: Topic) -> i64 {
+    (run * 4 + topic as i64) << PAGE_BITS
 }
 
 /// How many low bits of a key to drop, to cut `count` entries into parts of at most about `size`.

@@ -50,6 +50,25 @@ pub(super) fn catch_up(
     })
 }
 
+/// Removes the entries that cannot be read, closes the gaps, and says how many there were.
+pub(super) fn remove_damaged(db: &Connection, catalog: &Catalog) -> Result<usize> {
+    let mut entries = Vec::new();
+    each_blob(db, "SELECT id, data FROM journal ORDER BY id", [], |id, data| {
+        entries.push((id, decode(data, catalog).is_ok()));
+        Ok(())
+    })?;
+    let mut kept = 0;
+    for &(id, is_whole) in &entries {
+        if is_whole {
+            kept += 1;
+            execute(db, "UPDATE journal SET id = ?1 WHERE id = ?2 AND id != ?1", (kept, id))?;
+        } else {
+            execute(db, "DELETE FROM journal WHERE id = ?", [id])?;
+        }
+    }
+    Ok(entries.len() - kept)
+}
+
 fn decode(mut input: &[u8], catalog: &Catalog) -> Decoded<Spans> {
     let dictionary = Dictionary::decode(&mut &*input.packed()?, catalog)?;
     let mut spans = Spans::read_rows(&mut input, Arc::new(dictionary))?;

@@ -19,6 +19,7 @@ mod names;
 mod notes;
 mod plan;
 mod reader;
+mod repair;
 mod rollups;
 mod sample;
 mod scan;
@@ -44,7 +45,7 @@ use spanwire_trace::{Span, Trace, TraceId};
 
 use self::limits::Limits;
 use self::reader::{Reader, Readers};
-use self::snapshot::{Memory, View};
+use self::snapshot::{Memory, View, if_readable};
 use self::spans::Builder;
 use self::upkeep::Upkeep;
 use self::writer::Writer;
@@ -82,6 +83,10 @@ struct Shared {
 
 impl Shared {
     fn reader(&self) -> Result<Reader<'_>> {
+        if let Some(reader) = if_readable(self.readers.begin(&self.memory))? {
+            return Ok(reader);
+        }
+        repair::repair(&self.writer().db, &[])?;
         self.readers.begin(&self.memory)
     }
 
@@ -175,7 +180,7 @@ impl Repository for SqliteStore {
     }
 
     fn traces(&self, selection: &Selection) -> Result<Traces<'_>> {
-        Ok(Box::new(bulk::Bulk::new(self.shared.reader()?, selection)?))
+        Ok(Box::new(bulk::Bulk::new(&self.shared, selection, &self.limits)?))
     }
 
     fn distribution(&self, selection: &Selection, step: u64) -> Result<Vec<Point>> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
-use rusqlite::Connection;
+use rusqlite::{Connection, params_from_iter};
 use spanwire_trace::SpanKind;
 
 use super::database::execute;
@@ -42,35 +42,49 @@ pub(super) fn expire(db: &Connection, segment: i64) -> Result<()> {
     execute(db, "DELETE FROM names WHERE segment <= ?", [segment])
 }
 
-/// What `pick` makes of every service, role and name, sorted and distinct.
+/// What `pick` makes of every role and name, sorted and distinct.
 fn list<T: Ord>(
     view: View<'_>,
     service: Option<&str>,
-    pick: impl Fn(&str, u8, &str) -> Option<T>,
+    pick: impl Fn(u8, &str) -> Option<T>,
 ) -> Result<Vec<T>> {
     let mut picked = BTreeSet::new();
-    let sql = "SELECT service, role, name FROM names WHERE ?1 IS NULL OR service = ?1";
-    let mut statement = view.db.prepare_cached(sql)?;
-    for row in statement.query_map([service], |row| row.try_into())? {
-        let (service, role, name): (String, u8, String) = row?;
-        picked.extend(pick(&service, role, &name));
+    // One statement for both cases could not use the table's key.
+    let mut statement = view.db.prepare_cached(match service {
+        Some(_) => "SELECT role, name FROM names WHERE service = ?",
+        None => "SELECT role, name FROM names",
+    })?;
+    for row in statement.query_map(params_from_iter(service), |row| row.try_into())? {
+        let (role, name): (u8, String) = row?;
+        picked.extend(pick(role, &name));
     }
     let recent = view.snapshot.journal.iter().flat_map(|entry| of(&entry.spans));
     let recent = recent.filter(|names| service.is_none_or(|service| service == names.0));
-    picked.extend(recent.filter_map(|(service, role, name)| pick(service, role, name)));
+    picked.extend(recent.filter_map(|(_, role, name)| pick(role, name)));
     Ok(picked.into_iter().collect())
 }
 
 pub(super) fn services(view: View<'_>) -> Result<Vec<String>> {
-    list(view, None, |service, _, _| Some(service.to_owned()))
+    // It steps from one service to the next, however many names each has.
+    let sql = "WITH RECURSIVE found(name) AS (
+            SELECT min(service) FROM names UNION ALL
+            SELECT (SELECT min(service) FROM names WHERE service > found.name) FROM found
+            WHERE name IS NOT NULL)
+        SELECT name FROM found WHERE name IS NOT NULL";
+    let mut statement = view.db.prepare_cached(sql)?;
+    let mut all: BTreeSet<String> =
+        statement.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let recent = view.snapshot.journal.iter().flat_map(|entry| of(&entry.spans));
+    all.extend(recent.map(|(service, ..)| service.to_owned()));
+    Ok(all.into_iter().collect())
 }
 
 pub(super) fn hosts(view: View<'_>, service: Option<&str>) -> Result<Vec<String>> {
-    list(view, service, |_, role, name| (role == HOST).then(|| name.to_owned()))
+    list(view, service, |role, name| (role == HOST).then(|| name.to_owned()))
 }
 
 pub(super) fn operations(view: View<'_>, service: Option<&str>) -> Result<Vec<Operation>> {
-    let all = list(view, service, |_, role, name| (role != HOST).then(|| (name.to_owned(), role)))?;
+    let all = list(view, service, |role, name| (role != HOST).then(|| (name.to_owned(), role)))?;
     let kind = |role: u8| SpanKind::from_number(role.into());
     Ok(all.into_iter().map(|(name, role)| Operation { name, kind: kind(role) }).collect())
 }

@@ -14,10 +14,10 @@ use super::scan::{self, Scan};
 use super::snapshot::{Place, View};
 use crate::repository::{Point, Result, Sampled, Selection, lot};
 
-/// Traces are drawn from at least this many places, so that they are spread over time,
-const LEAST_PLACES: usize = 256;
-/// and from no more than this many, however few of their spans are selected.
-const MOST_PLACES: usize = 1000;
+/// Traces are drawn from this many places at a time, so that they are spread over time,
+const ROUND_PLACES: usize = 250;
+/// and no more often than this, however few of their spans are selected.
+const MOST_ROUNDS: usize = 4;
 
 pub(super) fn traces(
     view: View<'_>,
@@ -29,15 +29,19 @@ pub(super) fn traces(
     let mut places = scan.places(view)?;
     places.sort_by_cached_key(|&place| chance(place));
     let (mut found, mut opened) = (Vec::new(), 0);
-    for &place in places.iter().take(MOST_PLACES) {
-        if opened >= LEAST_PLACES && found.len() >= traces {
+    for round in places.chunks_mut(ROUND_PLACES).take(MOST_ROUNDS) {
+        opened += round.len();
+        // In order, so that a segment's dictionary is unpacked once.
+        round.sort_unstable();
+        for &place in &*round {
+            let open = scan.open_with(view, place, |detail| view.spans_once(place, detail))?;
+            let mut seen = foldhash::HashSet::default();
+            let ids = open.selected().map(|row| row.trace).filter(|&id| seen.insert(id));
+            found.extend(ids.map(|id| (lot(id), place, id)));
+        }
+        if found.len() >= traces {
             break;
         }
-        opened += 1;
-        let open = scan.open_with(view, place, |detail| view.spans_once(place, detail))?;
-        let mut seen = foldhash::HashSet::default();
-        let ids = open.selected().map(|row| row.trace).filter(|&id| seen.insert(id));
-        found.extend(ids.map(|id| (lot(id), place, id)));
     }
     found.sort_unstable();
     let offered = found.len();

@@ -18,6 +18,7 @@ pub(super) struct Scan {
     candidates: Option<Blocks>,
     /// For the dictionary of each segment, and of each entry of the journal.
     plans: HashMap<Place, Arc<Plan>>,
+    planned: usize,
 }
 
 /// A place, and limits on the selected spans in it.
@@ -40,17 +41,18 @@ impl Opened {
         self.range.contains(row.start) && self.plan.matches(&self.spans, row)
     }
 
-    pub(super) fn selected(&self) -> impl Iterator<Item = &Row> {
+    pub(super) fn selected(&self) -> impl DoubleEndedIterator<Item = &Row> {
         self.spans.rows.iter().filter(|row| self.selects(row))
     }
 }
 
 impl Scan {
-    const MAX_PLANS: usize = 512;
+    /// Plans are forgotten once they are for this many origins and shapes.
+    const MAX_PLANNED: usize = 200_000;
 
     pub(super) fn new(view: View<'_>, selection: &Selection) -> Result<Scan> {
         let candidates = terms::candidates(view, &selection.filter)?;
-        Ok(Scan { selection: selection.clone(), candidates, plans: HashMap::default() })
+        Ok(Scan { selection: selection.clone(), candidates, plans: HashMap::default(), planned: 0 })
     }
 
     /// The entries of the journal that can have a match, last first.
@@ -92,8 +94,17 @@ impl Scan {
 
     /// Every place that can have a match, in order.
     pub(super) fn places(&mut self, view: View<'_>) -> Result<Vec<Place>> {
+        self.places_in(view, &view.layout().segments)
+    }
+
+    /// The same in only these segments, and in the journal.
+    pub(super) fn places_in(
+        &mut self,
+        view: View<'_>,
+        segments: &[Arc<Segment>],
+    ) -> Result<Vec<Place>> {
         let mut places: Vec<_> = self.entries(view).map(|part| part.place).collect();
-        for segment in &view.layout().segments {
+        for segment in segments {
             places.extend(self.blocks(view, segment)?.iter().map(|part| part.place));
         }
         places.sort_unstable();
@@ -148,9 +159,10 @@ impl Scan {
             Some(segment) => view.contents(segment)?.dictionary.clone(),
             None => view.spans(place, Detail::Rows)?.dictionary.clone(),
         };
-        if self.plans.len() == Self::MAX_PLANS {
-            self.plans.clear();
+        if self.planned > Self::MAX_PLANNED {
+            (self.plans, self.planned) = Default::default();
         }
+        self.planned += dictionary.origins.len() + dictionary.shapes.len();
         let plan = Arc::new(Plan::new(&self.selection.filter, &dictionary));
         Ok(self.plans.entry(owner).or_insert(plan).clone())
     }

@@ -33,9 +33,9 @@ pub(super) fn seal(view: View<'_>, id: i64, entries: &[Arc<Entry>], limits: &Lim
     {
         blocks.iter().for_each(|block| builder.append(block));
         arrived = [arrived[0].min(last.arrived[0]), arrived[1].max(last.arrived[1])];
-        last.delete(view.db)?;
+        Segment::delete(view.db, last.id)?;
         for run in view.layout().runs.iter().filter(|run| run.segments == [last.id]) {
-            run.delete(view.db)?;
+            Run::delete(view.db, run.id)?;
         }
         kept = before;
     }

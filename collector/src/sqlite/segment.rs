@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 
 use super::codec::{Damaged, Decoded, Put, Take};
 use super::database::{PAGE_SIZE, each_blob, execute};
@@ -101,15 +101,21 @@ impl Segment {
         Ok(())
     }
 
-    pub(super) fn delete(&self, db: &Connection) -> Result<()> {
-        execute(db, "DELETE FROM segments WHERE id = ?", [self.id])?;
-        let pieces = [self.id, self.id + 1].map(|id| id << PIECE_BITS);
+    pub(super) fn ids(db: &Connection) -> Result<Vec<i64>> {
+        let mut statement = db.prepare_cached("SELECT id FROM segments ORDER BY id")?;
+        Ok(statement.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn delete(db: &Connection, id: i64) -> Result<()> {
+        execute(db, "DELETE FROM segments WHERE id = ?", [id])?;
+        let pieces = [id, id + 1].map(|id| id << PIECE_BITS);
         execute(db, "DELETE FROM pieces WHERE id >= ? AND id < ?", pieces)
     }
 
     pub(super) fn load(db: &Connection, id: i64) -> Result<Segment> {
         let sql = "SELECT data FROM pieces WHERE id = ?";
-        let data: Vec<u8> = db.prepare_cached(sql)?.query_row([id << PIECE_BITS], |r| r.get(0))?;
+        let data = db.prepare_cached(sql)?.query_row([id << PIECE_BITS], |row| row.get(0));
+        let data: Vec<u8> = data.optional()?.ok_or(Damaged)?;
         Ok(Segment::decode(id, &mut &*(&data[..]).packed()?)?)
     }
 

@@ -7,7 +7,7 @@ use quick_cache::sync::Cache;
 use rusqlite::Connection;
 use spanwire_trace::TraceId;
 
-use super::codec::Damaged;
+use super::codec::{Damaged, Decoded};
 use super::index::{Run, Topic, trace_key};
 use super::journal::{self, Entry};
 use super::segment::{Contents, Segment};
@@ -40,16 +40,13 @@ impl Layout {
     fn load(db: &Connection, before: &Layout) -> Result<Layout> {
         let (number, max_age_ms, max_bytes) =
             db.prepare_cached("SELECT * FROM state")?.query_row([], |row| row.try_into())?;
-        let mut segments = Vec::new();
-        let mut ids = db.prepare_cached("SELECT id FROM segments ORDER BY id")?;
-        for id in ids.query_map([], |row| row.get(0))? {
-            let id = id?;
-            segments.push(match before.segment(id) {
-                Some(known) => known.clone(),
-                None => Arc::new(Segment::load(db, id)?),
-            });
-        }
-        Ok(Layout { number, max_age_ms, max_bytes, segments, runs: Run::load_all(db)? })
+        let segment = |id| match before.segment(id) {
+            Some(known) => Ok(known.clone()),
+            None => Segment::load(db, id).map(Arc::new),
+        };
+        let segments = Segment::ids(db)?.into_iter().map(segment).collect::<Result<_>>()?;
+        let runs = Run::load_each(db)?.into_iter().map(|(_, run)| run).collect::<Decoded<_>>()?;
+        Ok(Layout { number, max_age_ms, max_bytes, segments, runs })
     }
 }
 
@@ -72,12 +69,15 @@ pub(super) struct Memory {
     blocks: Cache<(Place, Detail), Arc<Spans>, BySize>,
 }
 
+const CONTENTS_BYTES: u64 = 32 << 20;
+
 #[derive(Clone)]
 struct BySize;
 
 impl Weighter<i64, Arc<Contents>> for BySize {
     fn weight(&self, _: &i64, contents: &Arc<Contents>) -> u64 {
-        (contents.dictionary.size + contents.peaks.len()) as u64
+        // One that the cache refused would be unpacked again for each of its blocks.
+        ((contents.dictionary.size + contents.peaks.len()) as u64).min(CONTENTS_BYTES * 2 / 5)
     }
 }
 
@@ -100,7 +100,7 @@ impl Memory {
         Memory {
             latest: Mutex::default(),
             catalog: Catalog::default(),
-            contents: cache(32 << 20),
+            contents: cache(CONTENTS_BYTES),
             blocks: cache(16 << 20),
         }
     }

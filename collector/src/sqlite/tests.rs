@@ -216,6 +216,93 @@ fn a_damaged_block_is_reported_and_does_not_stop_writes() {
     assert_eq!(store.trace(id(2)).unwrap().unwrap().spans(), &spans[1..]);
 }
 
+#[test]
+fn a_damaged_outline_entry_or_run_costs_only_itself() {
+    let traces: Vec<_> = (1..=5).map(|trace| span("a/x", [trace, 1, 0], [1, 2])).collect();
+    let limits = Limits { segment_spans: 1, ..Limits::DEFAULT };
+    let cases =
+        [("pieces", &[2, 3, 4, 5][..]), ("journal", &[1, 2, 4, 5]), ("runs", &[1, 2, 3, 4, 5])];
+    for (table, left) in cases {
+        for write_first in [false, true] {
+            // Two segments and two entries, left as a process that is killed leaves them.
+            let folder = Folder::new(Limits::DEFAULT);
+            for (limits, traces) in [(limits, &traces[..2]), (Limits::DEFAULT, &traces[2..4])] {
+                let db = database::open(folder.0.path()).unwrap().1;
+                let mut writer = Writer::new(db, limits, StoreOptions::default()).unwrap();
+                for span in traces {
+                    let (mut builder, memory) = (Builder::default(), Memory::new());
+                    builder.push(span);
+                    writer.write(&memory, builder.finish(&memory.catalog).unwrap()).unwrap();
+                }
+            }
+            let first = format!("(SELECT min(id) FROM {table})");
+            folder.sql(&format!("UPDATE {table} SET data = x'00' WHERE id = {first}"));
+            let store = folder.open();
+            if !write_first {
+                store.usage().unwrap();
+            }
+            store.write(&traces[4..]).and_then(|_| store.maintain()).unwrap();
+            let found: Vec<_> =
+                (1..=5).filter(|&n| store.trace(id(n)).unwrap().is_some()).collect();
+            assert_eq!(found, left, "{table}");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_index_is_built_again_with_the_same_answers() {
+    let (folder, spans) = (Folder::new(TINY), random_traces(1, 40));
+    let answers = |store: &dyn Repository| {
+        let of_span = |span: &Span| {
+            let terms = span.attributes.iter().chain(&span.resource.attributes);
+            let filters =
+                terms.filter_map(|(key, value)| Some(format!("{key}={:?}", value.as_str()?)));
+            let found: Vec<_> = filters.map(|filter| find_ids(store, &filter)).collect();
+            (store.trace(span.trace_id).unwrap().unwrap().spans().len(), found)
+        };
+        spans.iter().step_by(40).map(of_span).collect::<Vec<_>>()
+    };
+    folder.open().write(&spans).unwrap();
+    let before = answers(&*folder.open());
+    folder.sql("UPDATE runs SET data = x'00'");
+    assert_eq!(answers(&*folder.open()), before);
+
+    // A damaged page shows when its run is next merged.
+    folder.sql("UPDATE pages SET data = x'00' WHERE id = (SELECT min(id) FROM pages)");
+    let store = folder.open();
+    store.maintain().unwrap();
+    assert_eq!(answers(&*store), before);
+}
+
+#[test]
+fn a_stalled_bulk_read_holds_up_no_tidying_and_still_gives_each_trace_once() {
+    let (folder, spans) = (Folder::new(TINY), random_traces(1, 60));
+    let store = folder.store(StoreOptions::default());
+    // The two halves of each trace are far apart, and the last spans are yet to be sealed.
+    let halves = spans.iter().step_by(2).chain(spans.iter().skip(1).step_by(2)).cloned();
+    halves.collect::<Vec<_>>().chunks(5).for_each(|batch| _ = store.write(batch).unwrap());
+    let mut given = Vec::new();
+    for (at, trace) in store.traces(&Selection::default()).unwrap().enumerate() {
+        let trace = trace.unwrap();
+        given.push((trace[0].trace_id, trace.spans().len()));
+        if at % 8 == 0 {
+            store.write(&[span("a/x", [at as u64 + 1, 1, 0], [1, 2])]).unwrap();
+            store.maintain().unwrap();
+            assert_eq!(store.shared.file_sizes()[1], 0);
+        }
+    }
+    let traces = spans.chunk_by(|a, b| a.trace_id == b.trace_id);
+    let mut written: Vec<_> = traces.map(|spans| (spans[0].trace_id, spans.len())).collect();
+    given.sort();
+    written.sort();
+    assert_eq!(given, written);
+}
+
+#[test]
+fn sqlite_is_past_the_race_in_which_a_checkpoint_loses_another_connections_write() {
+    assert!(rusqlite::version_number() >= 3_051_003, "{}", rusqlite::version());
+}
+
 #[cfg(unix)]
 #[test]
 fn the_folder_and_its_files_are_private() {

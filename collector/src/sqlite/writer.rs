@@ -12,7 +12,9 @@ use super::index::Run;
 use super::journal::Entry;
 use super::limits::Limits;
 use super::names;
+use super::repair::repair;
 use super::seal::seal;
+use super::segment::Segment;
 use super::snapshot::{Layout, Memory, Snapshot, View, if_readable};
 use super::spans::Spans;
 use crate::repository::{Result, Written};
@@ -92,14 +94,16 @@ impl Writer {
 
     fn merge_runs(&self, memory: &Memory) -> Result<()> {
         (0..TOP_LEVEL).try_for_each(|level| {
+            let mut suspects = Vec::new();
             let merged = self.change(memory, |view| {
                 let runs: Vec<_> = view.layout().runs.iter().filter(|r| r.level == level).collect();
                 if runs.len() < FAN_IN + if level == 0 { YOUNG_RUNS } else { 0 } {
                     return Ok(());
                 }
+                suspects.extend(runs[..FAN_IN].iter().map(|run| run.id));
                 Run::merge(view.db, next_layout(view)?, &runs[..FAN_IN])
             });
-            if_readable(merged).map(drop)
+            if_readable(merged)?.map_or_else(|| repair(&self.db, &suspects), Ok)
         })
     }
 
@@ -136,9 +140,11 @@ impl Writer {
 }
 
 fn begin<'a>(db: &'a Connection, memory: &Memory) -> Result<(Transaction<'a>, Arc<Snapshot>)> {
-    let db = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-    let snapshot = memory.snapshot(&db)?;
-    Ok((db, snapshot))
+    let attempt = || {
+        let db = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+        memory.snapshot(&db).map(|snapshot| (db, snapshot))
+    };
+    if_readable(attempt())?.map_or_else(|| repair(db, &[]).and_then(|()| attempt()), Ok)
 }
 
 /// Marks the layout as changed. Its new number is the ID of whatever the change adds.
@@ -162,10 +168,10 @@ fn expire_some(view: View<'_>) -> Result<bool> {
     let (layout, mut removed) = (view.layout(), 0);
     while removed < 16 && is_expired(view.db, layout, removed)? {
         let segment = &layout.segments[removed];
-        segment.delete(view.db)?;
+        Segment::delete(view.db, segment.id)?;
         let is_gone = |&id: &i64| id <= segment.id || layout.segment(id).is_none();
         for run in layout.runs.iter().filter(|run| run.segments.iter().all(is_gone)) {
-            run.delete(view.db)?;
+            Run::delete(view.db, run.id)?;
         }
         removed += 1;
     }

@@ -44,7 +44,8 @@ impl Builder {
         size_of_val(&self.rows[..])
             + size_of_val(&self.values[..])
             + self.texts.texts.size()
-            + decoded_size(self.origins.texts.size() + self.shapes.texts.size())
+            + decoded_size(self.origins.texts.len(), self.origins.texts.bytes.len())
+            + decoded_size(self.shapes.texts.len(), self.shapes.texts.bytes.len())
     }
 
     pub(in crate::sqlite) fn push(&mut self, span: &Span) {

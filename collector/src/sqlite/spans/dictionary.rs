@@ -1,9 +1,12 @@
 //! The origins and shapes that some rows point to.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
+use super::shape::Vocabulary;
 use super::{Origin, Shape};
 use crate::sqlite::codec::{Decoded, Put, Take};
 
@@ -33,9 +36,48 @@ impl Dictionary {
 #[derive(Default)]
 pub(in crate::sqlite) struct Catalog(Mutex<(Shelf<Origin>, Shelf<Shape>)>);
 
-struct Shelf<T> {
-    items: HashMap<Box<[u8]>, Arc<T>>,
+struct Shelf<T: Item> {
+    items: HashTable<Arc<T>>,
+    hasher: RandomState,
+    shared: T::Shared,
     size: usize,
+}
+
+trait Item: Sized {
+    /// What items that are decoded together have in common.
+    type Shared: Default;
+    /// A shelf of more than this is emptied.
+    const MAX_SIZE: usize;
+
+    fn read(bytes: &[u8], shared: &mut Self::Shared) -> Decoded<Self>;
+    fn bytes(&self) -> &[u8];
+}
+
+impl Item for Origin {
+    type Shared = ();
+    /// Every segment has nearly all of a fleet's processes, so this holds some 30,000.
+    const MAX_SIZE: usize = 32 << 20;
+
+    fn read(bytes: &[u8], (): &mut ()) -> Decoded<Self> {
+        Origin::decode(bytes)
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Item for Shape {
+    type Shared = Vocabulary;
+    const MAX_SIZE: usize = 8 << 20;
+
+    fn read(bytes: &[u8], vocabulary: &mut Vocabulary) -> Decoded<Self> {
+        Shape::decode(bytes, vocabulary)
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl Catalog {
@@ -46,45 +88,46 @@ impl Catalog {
     ) -> Decoded<Dictionary> {
         let shelves = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut size = 0;
-        let origins = shelves.0.get_all(origins, Origin::decode, &mut size)?;
-        let shapes = shelves.1.get_all(shapes, Shape::decode, &mut size)?;
+        let origins = shelves.0.get_all(origins, &mut size)?;
+        let shapes = shelves.1.get_all(shapes, &mut size)?;
         Ok(Dictionary { origins, shapes, size })
     }
 }
 
-/// About how much memory a decoded origin or shape takes, from the length of its bytes.
-pub(super) fn decoded_size(len: usize) -> usize {
-    400 + 6 * len
+/// About how much memory this many origins or shapes take once decoded, from their bytes' length.
+pub(super) fn decoded_size(items: usize, len: usize) -> usize {
+    500 * items + 5 * len
 }
 
-impl<T> Shelf<T> {
-    const MAX_SIZE: usize = 8 << 20;
-
+impl<T: Item> Shelf<T> {
     fn get_all<'a>(
         &mut self,
         encoded: impl Iterator<Item = &'a [u8]>,
-        decode: fn(&[u8]) -> Decoded<T>,
         total: &mut usize,
     ) -> Decoded<Vec<Arc<T>>> {
+        if self.size > T::MAX_SIZE {
+            *self = Shelf::default();
+        }
         let get = |bytes: &[u8]| {
-            *total += decoded_size(bytes.len());
-            if let Some(item) = self.items.get(bytes) {
+            let (hash, size) = (self.hasher.hash_one(bytes), decoded_size(1, bytes.len()));
+            *total += size;
+            if let Some(item) = self.items.find(hash, |item| item.bytes() == bytes) {
                 return Ok(item.clone());
             }
-            if self.size > Self::MAX_SIZE {
-                *self = Shelf::default();
+            let item = Arc::new(T::read(bytes, &mut self.shared)?);
+            if self.size <= T::MAX_SIZE {
+                self.size += size;
+                self.items.insert_unique(hash, item.clone(), |it| self.hasher.hash_one(it.bytes()));
             }
-            let item = Arc::new(decode(bytes)?);
-            self.size += decoded_size(bytes.len());
-            self.items.insert(bytes.into(), item.clone());
             Ok(item)
         };
         encoded.map(get).collect()
     }
 }
 
-impl<T> Default for Shelf<T> {
+impl<T: Item> Default for Shelf<T> {
     fn default() -> Self {
-        Shelf { items: HashMap::default(), size: 0 }
+        let (items, hasher, shared) = Default::default();
+        Shelf { items, hasher, shared, size: 0 }
     }
 }

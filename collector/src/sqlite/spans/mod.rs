@@ -82,7 +82,11 @@ impl Spans {
     /// The row's slots, each with its value.
     #[inline]
     pub(super) fn slots(&self, row: &Row) -> impl Iterator<Item = (&Slot, u64)> {
-        self.shape(row).slots.iter().zip(self.values[row.values as usize..].iter().copied())
+        self.shape(row)
+            .slots
+            .iter()
+            .map(Arc::as_ref)
+            .zip(self.values[row.values as usize..].iter().copied())
     }
 
     #[inline]

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use spanwire_trace::{Event, Link, Span, SpanId, SpanKind, SpanStatus, TraceId, Value, keys};
+use foldhash::HashMap;
+use spanwire_trace::{
+    Event, Link, Resource, Scope, Span, SpanId, SpanKind, SpanStatus, TraceId, Value, keys,
+};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Spans;
@@ -37,8 +40,10 @@ pub(in crate::sqlite) struct Shape {
     pub(in crate::sqlite) bare: Span,
     /// Its boolean attributes, which need no slot.
     pub(in crate::sqlite) flags: Vec<(Arc<str>, bool)>,
-    pub(in crate::sqlite) slots: Vec<Slot>,
-    steps: Vec<Step>,
+    pub(in crate::sqlite) slots: Box<[Arc<Slot>]>,
+    /// Where its steps start among its bytes, and how many of the first are attributes.
+    first_step: usize,
+    own_attributes: usize,
     /// Which of its bytes says that it has a `tracestate`, and that one's slot.
     pub(super) trace_state: Option<(usize, usize)>,
 }
@@ -50,6 +55,7 @@ pub(in crate::sqlite) struct Slot {
     pub(in crate::sqlite) field: Option<Field>,
     /// The hash of an attribute's key, or else a number for its part in the span.
     pub(in crate::sqlite) key_hash: u64,
+    key: Arc<str>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,81 +76,136 @@ impl SlotType {
     }
 }
 
+/// What shapes share. Optional attributes and lists of events make thousands from a few slots.
+pub(super) struct Vocabulary {
+    /// By the bytes of their step.
+    attributes: HashMap<Box<[u8]>, Arc<Slot>>,
+    event: [Arc<Slot>; 2],
+    link: [Arc<Slot>; 4],
+    error: Arc<Slot>,
+    trace_state: Arc<Slot>,
+    origin: (Arc<Resource>, Arc<Scope>),
+}
+
+impl Default for Vocabulary {
+    fn default() -> Self {
+        use SlotType::{Bits, Int, Text};
+        let slot = |tag: u8, kind, field| {
+            let key_hash = u64::from(tag) * 4 + kind as u64;
+            Arc::new(Slot { kind, field, key_hash, key: Arc::default() })
+        };
+        Vocabulary {
+            attributes: HashMap::default(),
+            event: [slot(tag::EVENT, Int, None), slot(tag::EVENT, Text, Some(Field::Event))],
+            link: [Bits, Bits, Bits, Text].map(|kind| slot(tag::LINK, kind, None)),
+            error: slot(tag::ERROR, Text, Some(Field::Message)),
+            trace_state: slot(tag::TRACE_STATE, Text, None),
+            origin: Default::default(),
+        }
+    }
+}
+
+impl Vocabulary {
+    /// The slot for an attribute's step. A boolean's serves only for its key.
+    fn attribute(&mut self, step: &[u8]) -> Decoded<Arc<Slot>> {
+        if let Some(slot) = self.attributes.get(step) {
+            return Ok(slot.clone());
+        }
+        let input = &mut &*step;
+        let kind = match input.int()? {
+            tag::FLOAT => SlotType::Bits,
+            tag::TEXT => SlotType::Text,
+            tag::NESTED => SlotType::Nested,
+            _ => SlotType::Int,
+        };
+        let key = input.text()?;
+        let (field, key_hash) = (Some(Field::Attribute(key.into())), xxh3_64(key.as_bytes()));
+        let slot = Arc::new(Slot { kind, field, key_hash, key: key.into() });
+        self.attributes.insert(step.into(), slot.clone());
+        Ok(slot)
+    }
+}
+
 enum Step {
-    Attribute(u8, Arc<str>),
-    Event { dropped: u32 },
-    Link { flags: u32, dropped: u32 },
+    /// With its tag.
+    Attribute(u8),
+    Event {
+        dropped: u32,
+    },
+    Link {
+        flags: u32,
+        dropped: u32,
+    },
+    Ok,
     Error,
     TraceState,
+    Dropped([u32; 3]),
+}
+
+impl Step {
+    #[inline]
+    fn read(input: &mut &[u8]) -> Decoded<Step> {
+        Ok(match input.array()? {
+            [tag @ tag::FALSE..=tag::NESTED] => input.sized().map(|_| Step::Attribute(tag))?,
+            [tag::EVENT] => Step::Event { dropped: input.int()? },
+            [tag::LINK] => Step::Link { flags: input.int()?, dropped: input.int()? },
+            [tag::OK] => Step::Ok,
+            [tag::ERROR] => Step::Error,
+            [tag::TRACE_STATE] => Step::TraceState,
+            [tag::DROPPED] => Step::Dropped([input.int()?, input.int()?, input.int()?]),
+            _ => return Err(Damaged),
+        })
+    }
 }
 
 impl Shape {
-    pub(super) fn decode(bytes: &[u8]) -> Decoded<Shape> {
+    pub(super) fn decode(bytes: &[u8], vocabulary: &mut Vocabulary) -> Decoded<Shape> {
         let input = &mut &*bytes;
         let (kind, flags) = (SpanKind::from_number(input.int()?), input.int()?);
+        let (resource, scope) = vocabulary.origin.clone();
         let mut shape = Shape {
             bytes: bytes.into(),
-            bare: Span { kind, flags, ..blank_span(input.text()?)? },
+            bare: Span { kind, flags, resource, scope, ..blank_span(input.text()?)? },
             flags: Vec::new(),
-            slots: Vec::new(),
-            steps: Vec::new(),
+            slots: Box::default(),
+            first_step: bytes.len() - input.len(),
+            own_attributes: 0,
             trace_state: None,
         };
-        while let Some(&next) = input.first() {
-            if next == tag::TRACE_STATE {
-                shape.trace_state = Some((bytes.len() - input.len(), shape.slots.len()));
-            }
-            shape.read_step(input)?;
-        }
-        Ok(shape)
-    }
-
-    fn read_step(&mut self, input: &mut &[u8]) -> Decoded<()> {
-        use SlotType::*;
-        let tag: u8 = input.int()?;
-        let mut slot = |kind, field| {
-            self.slots.push(Slot { kind, field, key_hash: u64::from(tag) * 4 + kind as u64 });
-        };
-        match tag {
-            tag::FALSE..=tag::NESTED => {
-                let key: Arc<str> = input.text()?.into();
-                match tag.checked_sub(tag::INT) {
-                    None => self.flags.push((key.clone(), tag == tag::TRUE)),
-                    Some(kind) => self.slots.push(Slot {
-                        kind: [Int, Bits, Text, Nested][usize::from(kind)],
-                        field: Some(Field::Attribute(key.to_string())),
-                        key_hash: xxh3_64(key.as_bytes()),
-                    }),
+        let (mut slots, mut is_own) = (Vec::with_capacity(8), true);
+        while let rest @ [_, ..] = *input {
+            let step = Step::read(input)?;
+            is_own &= matches!(step, Step::Attribute(_));
+            shape.own_attributes += usize::from(is_own);
+            match step {
+                Step::Attribute(tag) => {
+                    let slot = vocabulary.attribute(&rest[..rest.len() - input.len()])?;
+                    match tag {
+                        tag::FALSE | tag::TRUE => {
+                            shape.flags.push((slot.key.clone(), tag == tag::TRUE))
+                        }
+                        _ => slots.push(slot),
+                    }
                 }
-                self.steps.push(Step::Attribute(tag, key));
+                Step::Event { .. } => slots.extend_from_slice(&vocabulary.event),
+                Step::Link { .. } => slots.extend_from_slice(&vocabulary.link),
+                Step::Ok => shape.bare.status = SpanStatus::Ok,
+                Step::Error => {
+                    slots.push(vocabulary.error.clone());
+                    shape.bare.status = SpanStatus::Error(String::new());
+                }
+                Step::TraceState => {
+                    shape.trace_state = Some((bytes.len() - rest.len(), slots.len()));
+                    slots.push(vocabulary.trace_state.clone());
+                }
+                Step::Dropped(counts) => {
+                    let Span { dropped_attributes, dropped_events, dropped_links, .. } =
+                        &mut shape.bare;
+                    [*dropped_attributes, *dropped_events, *dropped_links] = counts;
+                }
             }
-            tag::EVENT => {
-                slot(Int, None);
-                slot(Text, Some(Field::Event));
-                self.steps.push(Step::Event { dropped: input.int()? });
-            }
-            tag::LINK => {
-                [Bits, Bits, Bits, Text].into_iter().for_each(|kind| slot(kind, None));
-                self.steps.push(Step::Link { flags: input.int()?, dropped: input.int()? });
-            }
-            tag::OK => self.bare.status = SpanStatus::Ok,
-            tag::ERROR => {
-                slot(Text, Some(Field::Message));
-                self.bare.status = SpanStatus::Error(String::new());
-                self.steps.push(Step::Error);
-            }
-            tag::TRACE_STATE => {
-                slot(Text, None);
-                self.steps.push(Step::TraceState);
-            }
-            tag::DROPPED => {
-                self.bare.dropped_attributes = input.int()?;
-                self.bare.dropped_events = input.int()?;
-                self.bare.dropped_links = input.int()?;
-            }
-            _ => return Err(Damaged),
         }
-        Ok(())
+        Ok(Shape { slots: slots.into(), ..shape })
     }
 
     /// Whether its spans say that their connection was encrypted, or was not.
@@ -154,22 +215,27 @@ impl Shape {
 
     /// Completes a bare span of this shape.
     pub(super) fn fill(&self, span: &mut Span, spans: &Spans, values: &[u64]) -> Decoded<()> {
-        let mut values = values.iter().copied();
-        let mut next = || values.next().ok_or(Damaged);
-        let own = self.steps.iter().take_while(|step| matches!(step, Step::Attribute(..)));
-        span.attributes.reserve_exact(own.count());
+        let (mut values, mut flags) = (self.slots.iter().zip(values), self.flags.iter());
+        let mut next_slot = || values.next().ok_or(Damaged);
+        span.attributes.reserve_exact(self.own_attributes);
         let mut attributes = &mut span.attributes;
-        for step in &self.steps {
-            match *step {
-                Step::Attribute(tag, ref key) => {
-                    let value = match tag {
-                        tag::INT => Value::Int(next()? as i64),
-                        tag::FLOAT => Value::Float(f64::from_bits(next()?)),
-                        tag::TEXT => Value::Str(spans.str(next()?)?.into()),
-                        tag::NESTED => take_value(&mut spans.text(next()?))?,
-                        flag => Value::Bool(flag == tag::TRUE),
+        let steps = &mut &self.bytes[self.first_step..];
+        while !steps.is_empty() {
+            let mut next = || next_slot().map(|(_, &value)| value);
+            match Step::read(steps)? {
+                Step::Attribute(tag::FALSE | tag::TRUE) => {
+                    let (key, flag) = flags.next().ok_or(Damaged)?;
+                    attributes.push((key.clone(), Value::Bool(*flag)));
+                }
+                Step::Attribute(_) => {
+                    let (slot, &value) = next_slot()?;
+                    let value = match slot.kind {
+                        SlotType::Int => Value::Int(value as i64),
+                        SlotType::Bits => Value::Float(f64::from_bits(value)),
+                        SlotType::Text => Value::Str(spans.str(value)?.into()),
+                        SlotType::Nested => take_value(&mut spans.text(value))?,
                     };
-                    attributes.push((key.clone(), value));
+                    attributes.push((slot.key.clone(), value));
                 }
                 Step::Event { dropped } => {
                     let event = span.events.push_mut(Event {
@@ -194,6 +260,7 @@ impl Shape {
                 }
                 Step::Error => span.status = SpanStatus::Error(spans.str(next()?)?.into()),
                 Step::TraceState => span.trace_state = spans.str(next()?)?.into(),
+                Step::Ok | Step::Dropped(_) => {}
             }
         }
         Ok(())
