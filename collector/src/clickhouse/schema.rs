@@ -128,8 +128,9 @@ const TYPES: [(&str, &str); 2] = [
     ),
 ];
 /// An insert is on the disk before it is acknowledged, and a merge before its sources are removed.
+/// An insert's columns share a file, since each file is synced by itself.
 const CURRENT_SETTINGS: &str = ", fsync_after_insert = 1, fsync_part_directory = 1,
-    min_rows_to_fsync_after_merge = 1";
+    min_rows_to_fsync_after_merge = 1, min_rows_for_wide_part = 100000";
 
 impl Table {
     fn create(&self, is_current: bool) -> String {

@@ -19,7 +19,7 @@ use super::connection::Connection;
 use super::native::Block;
 use super::row::{KEY, Key};
 use super::{Shared, schema, sql};
-use crate::codec::Put;
+use crate::codec::{Decoded, Put};
 use crate::repository::{MINUTE, Result, StoreError, Written};
 
 /// Each insert costs the server milliseconds and a part to merge. So they begin at least this far
@@ -128,24 +128,32 @@ impl Inserter {
         self.introduce(batches)?;
         rows.dedup_by_key(|&mut (key, ..)| key);
         let keys: Vec<_> = rows.iter().map(|&(key, ..)| key).collect();
-        let (known, indexed) = thread::scope(|scope| {
+        let (columns, arrived) = (schema::span_columns(self.db.is_current), arrived.to_le_bytes());
+        let encode = |rows: &[(Key, usize, &[u8])]| {
+            let mut block = Block::new(&columns);
+            rows.iter().try_for_each(|(.., row)| block.push(&arrived, row))?;
+            Decoded::Ok(block.finish())
+        };
+        // Nearly always all are new, so they are encoded while the server is asked.
+        let (indexed, known, mut spans) = thread::scope(|scope| {
             let indexed = scope.spawn(|| self.index(&keys));
-            (self.already_stored(&keys), indexed.join())
+            let known = scope.spawn(|| self.already_stored(&keys));
+            let spans = encode(&rows);
+            (joined(indexed), joined(known), spans)
         });
-        indexed.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        let known = known?;
-        rows.retain(|(key, ..)| !known.contains(key));
+        let known = indexed.and(known)?;
+        if !known.is_empty() {
+            rows.retain(|(key, ..)| !known.contains(key));
+            spans = encode(&rows);
+        }
+        self.db.insert_as("Native", "spans", spans?)?;
 
         let all = |batch: &&Batch| Written { stored: 0, duplicates: batch.rows.len() as u64 };
         let mut written: Vec<_> = batches.iter().map(all).collect();
-        let (columns, arrived) = (schema::span_columns(self.db.is_current), arrived.to_le_bytes());
-        let mut spans = Block::new(&columns);
-        for (_, at, row) in rows {
-            spans.push(&arrived, row)?;
+        for (_, at, _) in rows {
             written[at].stored += 1;
             written[at].duplicates -= 1;
         }
-        self.db.insert_as("Native", "spans", spans.finish())?;
 
         let mut marks = Vec::new();
         for (minute, count) in minutes {
@@ -202,4 +210,8 @@ impl Inserter {
         );
         Ok(self.db.select(&sql, Key::take)?.into_iter().collect())
     }
+}
+
+fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
