@@ -13,6 +13,10 @@ const RUSTDOC: Options = Options::ENABLE_TABLES
 /// Marks every code block in `comment` as text, and turns what looks like HTML into text.
 pub(crate) fn to_docs(comment: &str) -> String {
     let text = without_margin(comment);
+    // Most comments have no Markdown, whose parser is slow in an unoptimized build script.
+    if text.trim_end().split("\n\n").flat_map(|paragraph| paragraph.split('\n')).all(is_prose) {
+        return text.trim_end().to_owned();
+    }
     let events: Vec<Event> = Parser::new_ext(&text, RUSTDOC)
         .map(|event| match event {
             Event::Start(Tag::CodeBlock(_) | Tag::HtmlBlock) => {
@@ -35,6 +39,11 @@ pub(crate) fn to_docs(comment: &str) -> String {
         return format!("{fence}text\n{text}{fence}");
     }
     docs.trim_start_matches('\n').to_owned()
+}
+
+fn is_prose(line: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b" .,;:?'\"()/-".contains(&byte);
+    line.starts_with(|first: char| first.is_ascii_alphabetic()) && line.bytes().all(is_plain)
 }
 
 /// Whether rustdoc would find a test in `docs`, once prost-build has added its own escapes.

@@ -28,14 +28,22 @@ pub(crate) fn companion(service: &ServiceDescriptor, role: &str) -> String {
         (file.message_type.iter().map(|message| message.name()))
             .chain(file.enum_type.iter().map(|enumeration| enumeration.name()))
             .chain(file.service.iter().map(|service| service.name()))
-            .any(|other| other.to_upper_camel_case() == name)
+            .any(|other| letters(other).eq(letters(&name)) && other.to_upper_camel_case() == name)
     });
     if taken { name + "_" } else { name }
 }
 
+/// What names that agree in `UpperCamelCase` have in common, and is far quicker to compare.
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
+}
+
 /// The types, fields and methods of `file`.
 pub(crate) fn defined_by(file: &FileDescriptor) -> Vec<Name> {
-    let mut names = Names { file, list: Vec::new() };
+    let locations =
+        file.file_descriptor_proto().source_code_info.iter().flat_map(|it| &it.location);
+    let lines = locations.filter_map(|it| Some((&*it.path, it.span.first()? + 1))).collect();
+    let mut names = Names { lines, list: Vec::new() };
     for message in file.messages() {
         names.add_message(&message);
     }
@@ -71,15 +79,14 @@ pub(crate) fn check<'a>(names: impl Iterator<Item = (&'a str, &'a Name)>) -> Res
 }
 
 struct Names<'a> {
-    file: &'a FileDescriptor,
+    /// By a definition's path in the descriptor.
+    lines: HashMap<&'a [i32], i32>,
     list: Vec<Name>,
 }
 
 impl Names<'_> {
     fn add(&mut self, rust: String, proto: &str, at: &[i32]) {
-        let info = &self.file.file_descriptor_proto().source_code_info;
-        let location = info.iter().flat_map(|info| &info.location).find(|found| found.path == at);
-        let line = location.and_then(|location| location.span.first()).map_or(1, |line| line + 1);
+        let line = self.lines.get(at).copied().unwrap_or(1);
         self.list.push(Name { rust, proto: proto.to_owned(), line });
     }
 
