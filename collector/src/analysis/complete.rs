@@ -16,13 +16,13 @@ const LIMIT: usize = 20;
 
 /// One way to go on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Suggestion {
+pub(crate) struct Suggestion {
     /// What to show in a list.
-    pub label: String,
+    label: String,
     /// `field`, `attribute`, `operator`, `value` or `keyword`.
-    pub kind: &'static str,
+    kind: &'static str,
     /// The whole filter with it.
-    pub text: String,
+    text: String,
 }
 
 /// What the grammar allows at some point.
@@ -35,7 +35,7 @@ enum Expected<'a> {
 }
 
 /// Suggestions for the end of `typed`.
-pub fn complete(store: &dyn Repository, typed: &str) -> Result<Vec<Suggestion>> {
+pub(crate) fn complete(store: &dyn Repository, typed: &str) -> Result<Vec<Suggestion>> {
     let (expected, at, service) = scan(typed);
     let (before, prefix) = (&typed[..at], unquoted(&typed[at..]));
     let lower = prefix.to_lowercase();

@@ -16,7 +16,7 @@ const MAX_SPANS: usize = 1_500_000;
 
 /// How long some spans took.
 #[derive(Debug, Serialize)]
-pub struct Histogram {
+pub(crate) struct Histogram {
     #[serde(flatten)]
     period: Period,
     step: Time,
@@ -29,7 +29,7 @@ pub struct Histogram {
 }
 
 /// The selected spans' durations, in about `points` columns.
-pub fn histogram(
+pub(crate) fn histogram(
     store: &dyn Repository,
     selection: &Selection,
     points: usize,

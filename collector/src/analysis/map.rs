@@ -23,7 +23,7 @@ const MAX_LISTED: usize = 20;
 /// The services and the calls between them, laid out.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ServiceMap {
+pub(crate) struct ServiceMap {
     #[serde(flatten)]
     period: Period,
     width: f64,
@@ -59,7 +59,7 @@ struct Edge {
 }
 
 /// The whole map, or one service and its direct neighbours.
-pub fn service_map(
+pub(crate) fn service_map(
     store: &dyn Repository,
     range: TimeRange,
     service: Option<&str>,

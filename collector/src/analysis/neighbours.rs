@@ -19,7 +19,7 @@ const LOOKBACK: u64 = MINUTE;
 
 /// The other traces' calls in one span's process.
 #[derive(Debug, Serialize)]
-pub struct Neighbours {
+pub(crate) struct Neighbours {
     service: String,
     host: Option<String>,
     filter: String,
@@ -53,7 +53,11 @@ struct Neighbour {
 
 /// The neighbours of a span, or `None` if the trace has no such span. The trace's times must be as
 /// recorded, so that they are on the same clock as its neighbours'.
-pub fn neighbours(store: &dyn Repository, trace: &Trace, id: SpanId) -> Result<Option<Neighbours>> {
+pub(crate) fn neighbours(
+    store: &dyn Repository,
+    trace: &Trace,
+    id: SpanId,
+) -> Result<Option<Neighbours>> {
     let Some(index) = trace.spans().iter().position(|span| span.span_id == id) else {
         return Ok(None);
     };

@@ -10,7 +10,7 @@ use crate::repository::{self, Method, Repository, Result, RollupQuery, TimeRange
 
 /// The services and their methods, busiest first.
 #[derive(Debug, Serialize)]
-pub struct Overview {
+pub(crate) struct Overview {
     #[serde(flatten)]
     period: Period,
     recorded: Period,
@@ -40,7 +40,7 @@ struct MethodRow {
 type Rollup = repository::Series<Method>;
 
 /// Every service, or one with its methods' series too, in about `points` steps.
-pub fn overview(
+pub(crate) fn overview(
     store: &dyn Repository,
     range: TimeRange,
     service: Option<&str>,

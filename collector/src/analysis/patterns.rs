@@ -18,7 +18,7 @@ const MAX_NODES: usize = 200;
 
 /// Which patterns come first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum Rank {
+pub(crate) enum Rank {
     /// Those whose requests take the most time together.
     #[default]
     Latency,
@@ -31,7 +31,7 @@ pub enum Rank {
 /// The ways in which some requests run.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Patterns {
+pub(crate) struct Patterns {
     #[serde(flatten)]
     period: Period,
     sample: Sample,
@@ -83,7 +83,11 @@ struct Group<'t> {
 }
 
 /// The patterns of the outermost selected spans.
-pub fn patterns(store: &dyn Repository, selection: &Selection, rank: Rank) -> Result<Patterns> {
+pub(crate) fn patterns(
+    store: &dyn Repository,
+    selection: &Selection,
+    rank: Rank,
+) -> Result<Patterns> {
     let drawn = sample::finished(store, selection, SAMPLE)?.adjusted();
     let mut groups = BTreeMap::<u64, Group>::new();
     for request in drawn.requests() {

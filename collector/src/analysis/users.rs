@@ -16,7 +16,7 @@ const SAMPLE: usize = 2000;
 
 /// The applications that use a service, the heaviest first.
 #[derive(Debug, Serialize)]
-pub struct Users {
+pub(crate) struct Users {
     #[serde(flatten)]
     period: Period,
     service: String,
@@ -46,7 +46,7 @@ struct MethodUse {
 }
 
 /// The calls into `service`, by application.
-pub fn users(store: &dyn Repository, service: &str, range: TimeRange) -> Result<Users> {
+pub(crate) fn users(store: &dyn Repository, service: &str, range: TimeRange) -> Result<Users> {
     let selection = Selection { filter: Filter::equals(Field::Service, service), range };
     let drawn = sample::finished(store, &selection, SAMPLE)?;
     let mut calls = BTreeMap::<_, Vec<_>>::new();

@@ -19,7 +19,7 @@ const MAX_LISTED: usize = 1000;
 /// Everything that a page needs to draw one trace.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Waterfall {
+pub(crate) struct Waterfall {
     trace_id: Option<String>,
     start: Time,
     duration: u64,
@@ -109,7 +109,7 @@ struct LinkView {
 
 impl Waterfall {
     /// The waterfall of a trace whose times are as recorded.
-    pub fn new(trace: Trace) -> Self {
+    pub(crate) fn new(trace: Trace) -> Self {
         let Adjusted { trace, shifts } = &Adjusted::new(trace);
         let (origin, path) = (trace.start(), critical_path(trace));
         let mut interner = Interner::default();
@@ -172,7 +172,7 @@ impl Waterfall {
 
     /// The waterfall of the `wanted` trace among a file's spans, or else of the first, with a list
     /// of them all. `None` if there is no such trace.
-    pub fn of_file(spans: Vec<Span>, wanted: Option<TraceId>) -> Option<Self> {
+    pub(crate) fn of_file(spans: Vec<Span>, wanted: Option<TraceId>) -> Option<Self> {
         let wanted = wanted.or(spans.first().map(|span| span.trace_id))?;
         let mut traces = BTreeMap::<_, Vec<Span>>::new();
         spans.into_iter().for_each(|span| traces.entry(span.trace_id).or_default().push(span));
