@@ -21,10 +21,27 @@ pub enum Role {
     Views { spans: u64 },
     /// Posts this many spans of eleven attributes to a collector on ClickHouse, and queries them.
     ClickHouse { spans: u64 },
+    /// Times the commands and views on this many spans.
+    Tools { input: Input, spans: u64 },
     /// Watches an agent follow live logs among this many finished ones.
     Agent { finished: u64, time: Duration },
     /// One of those live logs' processes.
     Writer,
+}
+
+/// What the `tools` suite's commands are given. `docs/benchmarks.md` describes each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Input {
+    Shop,
+    Services,
+    Names,
+    Text,
+    Events,
+    Days,
+    Wide,
+    Deep,
+    Logs,
+    Formats,
 }
 
 /// A line from the worker: what it measured, by unit, or `None` while it is still at work.

@@ -9,6 +9,7 @@ mod shard;
 mod span;
 mod store;
 mod table;
+mod tools;
 mod worker;
 
 use anyhow::Result;
@@ -23,6 +24,7 @@ fn main() -> Result<()> {
         Suite::Span => span::run(&options),
         Suite::Overhead => overhead::run(&options),
         Suite::Store => store::run(&options),
+        Suite::Tools => tools::run(&options),
         Suite::Production => production::run(&options),
         Suite::Shard => shard::run(&options),
     }?;

@@ -49,6 +49,8 @@ pub enum Suite {
     Overhead,
     /// Storing and finding spans, beside Jaeger, and what the agent costs
     Store,
+    /// Commands, views and builds, on small and large inputs of many kinds
+    Tools,
     /// Restarts, crashes, stragglers, overload and footprint
     Production,
     /// The auto-sharder, beside static and bounded-load hashing

@@ -138,18 +138,19 @@ fn ratios(results: &Results) -> Table {
 }
 
 fn measure(case: &Case, subject: &str) -> Result<Values> {
+    let values = work(case.role, subject)?;
+    let value = |unit| values.iter().copied().find(|value| value.0 == unit);
+    case.units.iter().copied().map(value).collect::<Option<_>>().context("a unit is missing")
+}
+
+/// All that the suite's worker measures in this role.
+pub fn work(role: Role, subject: &str) -> Result<Values> {
     let launch =
         Launch { program: "store-load", subject, core: None, sample: None, keep_heap: false };
-    let mut worker = launch.start(case.role)?;
+    let mut worker = launch.start(role)?;
     loop {
         if let Some(values) = worker.receive::<Progress>()? {
-            let value = |&unit| Some((unit, values.iter().find(|value| value.0 == unit)?.1));
-            return case
-                .units
-                .iter()
-                .map(value)
-                .collect::<Option<_>>()
-                .context("a unit is missing");
+            return Ok(values.into_iter().map(|(unit, value)| (&*unit.leak(), value)).collect());
         }
     }
 }

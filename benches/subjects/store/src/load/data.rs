@@ -257,6 +257,6 @@ fn resource(process: usize) -> Arc<Resource> {
     Arc::new(Resource { attributes, ..Resource::default() })
 }
 
-fn text(text: &str) -> Value {
+pub fn text(text: &str) -> Value {
     Value::Str(text.into())
 }

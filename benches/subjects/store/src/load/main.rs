@@ -8,6 +8,7 @@ mod logs;
 mod query;
 mod server;
 mod thrift;
+mod tools;
 mod views;
 
 use std::time::{Duration, Instant};
@@ -32,6 +33,7 @@ fn main() -> Result<()> {
         Role::Trickle { spans } => ingest::trickle(&folder, spans),
         Role::Views { spans } => views::measure(&folder, spans),
         Role::ClickHouse { spans } => clickhouse::measure(&folder, spans),
+        Role::Tools { input, spans } => tools::measure(&folder, input, spans),
         Role::Agent { finished, time } => agent::measure(&folder, finished, time),
         Role::Writer => return agent::write(),
     }?;

@@ -170,7 +170,7 @@ impl Server {
         let client = config.timeout_global(Some(Duration::from_secs(60))).build().into();
         let (process, url) = (Process::start(command, folder)?, format!("http://{address}"));
         let mut server = Server { process, url, jaeger, data: folder.join("data"), client };
-        wait_for("the server to start", Duration::from_millis(20), || {
+        wait_for("the server to start", Duration::from_millis(2), || {
             server.process.check_alive()?;
             Ok(server.get("/api/services", &[]).is_ok())
         })?;
@@ -194,7 +194,7 @@ impl Server {
     pub fn get(&self, path: &str, query: &[(&str, String)]) -> Result<Vec<u8>, ureq::Error> {
         let query = query.iter().map(|(key, value)| (key, value));
         let request = self.client.get(format!("{}{path}", self.url)).query_pairs(query);
-        request.call()?.body_mut().with_config().limit(1 << 28).read_to_vec()
+        request.call()?.body_mut().with_config().limit(1 << 30).read_to_vec()
     }
 
     /// How many of the spans that it has acknowledged are not yet stored. Jaeger queues them.
