@@ -4,9 +4,10 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 use crate::results::{Results, Series, Values};
 use crate::table::Table;
@@ -33,7 +34,7 @@ pub fn measure(results: &mut Results) -> Result<()> {
 }
 
 pub fn table(results: &Results) -> Table {
-    let mut table = Table::new(&["build"], &SUBJECTS);
+    let mut table = Table::new(&["build, CPU time"], &SUBJECTS);
     for first in results.series().iter().filter(|it| it.subject == SUBJECTS[0]) {
         let cell = |subject| results.cell("build", subject, first.unit, Series::plain);
         table.row(&[first.unit], SUBJECTS.map(cell));
@@ -49,7 +50,7 @@ fn build(subject: &str) -> Result<Values> {
     let cargo = |verb| {
         let mut command = Command::new("cargo");
         command.arg(verb).current_dir(&package).env("CARGO_TARGET_DIR", scratch.path());
-        seconds(&mut command)
+        cpu_seconds(&mut command)
     };
     cargo("fetch")?;
     let mut values = vec![("cold_s", cargo("build")?)];
@@ -61,7 +62,7 @@ fn build(subject: &str) -> Result<Values> {
     let generate = |include: &Path, file: &str| {
         let mut command = Command::new(&script);
         command.args([&include.join(file), include]).env("OUT_DIR", scratch.path());
-        anyhow::Ok(seconds(&mut command)? * 1e3)
+        anyhow::Ok(cpu_seconds(&mut command)? * 1e3)
     };
     for (unit, include, file) in PROTOS {
         let include = benches.join("../../shared/data/protos").join(include).canonicalize();
@@ -90,8 +91,13 @@ fn large_proto(messages: usize) -> Result<String> {
     Ok(text)
 }
 
-fn seconds(command: &mut Command) -> Result<f64> {
-    let (start, output) = (Instant::now(), command.output()?);
+/// The CPU time of a command and all that it starts.
+fn cpu_seconds(command: &mut Command) -> Result<f64> {
+    let of_children = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+        anyhow::Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
+    };
+    let (before, output) = (of_children()?, command.output()?);
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(start.elapsed().as_secs_f64())
+    Ok(of_children()? - before)
 }

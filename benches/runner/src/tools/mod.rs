@@ -11,16 +11,16 @@ use crate::table::Table;
 
 /// Each with its input and its smaller number of spans. `build` has none.
 const CASES: [(&str, Option<(Input, u64)>); 11] = [
-    ("shop", Some((Input::Shop, 100_000))),
-    ("services", Some((Input::Services, 100_000))),
-    ("names", Some((Input::Names, 100_000))),
-    ("text", Some((Input::Text, 100_000))),
-    ("events", Some((Input::Events, 100_000))),
-    ("days", Some((Input::Days, 100_000))),
-    ("wide", Some((Input::Wide, 100_000))),
-    ("deep", Some((Input::Deep, 100_000))),
+    ("shop", Some((Input::Shop, 50_000))),
+    ("services", Some((Input::Services, 50_000))),
+    ("names", Some((Input::Names, 50_000))),
+    ("text", Some((Input::Text, 50_000))),
+    ("events", Some((Input::Events, 50_000))),
+    ("days", Some((Input::Days, 50_000))),
+    ("wide", Some((Input::Wide, 50_000))),
+    ("deep", Some((Input::Deep, 50_000))),
     ("logs", Some((Input::Logs, 1_700_000))),
-    ("formats", Some((Input::Formats, 100_000))),
+    ("formats", Some((Input::Formats, 50_000))),
     ("build", None),
 ];
 const SIZES: [(&str, u64); 2] = [("1x", 1), ("10x", 10)];
