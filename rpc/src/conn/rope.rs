@@ -6,7 +6,6 @@
 #![expect(unsafe_code, reason = "prost encodes into a `BufMut`, which is an unsafe trait")]
 
 use std::collections::VecDeque;
-use std::io::IoSlice;
 use std::ops::Range;
 
 use bytes::buf::UninitSlice;
@@ -29,6 +28,11 @@ pub(crate) struct Rope {
 }
 
 impl Rope {
+    /// For a message of this size.
+    pub(super) fn planned(size: usize) -> Self {
+        Rope { own: Vec::with_capacity(size.min(MIN_SHARED)), planned: size, ..Rope::default() }
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.own.len() + self.shared_len
@@ -130,13 +134,13 @@ impl Rope {
         })
     }
 
-    fn freeze(self) -> Pieces {
-        let mut pieces = Pieces { len: self.len(), pieces: VecDeque::new() };
-        let (mut own, mut from) = (Buffer(self.own).freeze(), 0);
+    /// Its bytes, in order.
+    pub(super) fn freeze(self) -> VecDeque<Bytes> {
+        let (mut own, mut from, mut pieces) = (Buffer(self.own).freeze(), 0, VecDeque::new());
         for (at, shared) in self.shared {
-            pieces.pieces.extend([own.split_to(at - std::mem::replace(&mut from, at)), shared]);
+            pieces.extend([own.split_to(at - std::mem::replace(&mut from, at)), shared]);
         }
-        pieces.pieces.push_back(own);
+        pieces.push_back(own);
         pieces
     }
 }
@@ -190,91 +194,6 @@ impl Encode for Flat<'_> {
     }
 }
 
-/// An encoded message, to be sent from its front.
-#[derive(Default)]
-pub(crate) struct Pieces {
-    pieces: VecDeque<Bytes>,
-    len: usize,
-}
-
-impl Pieces {
-    pub(crate) fn encode(message: &dyn Encode, size: usize) -> Self {
-        let own = Vec::with_capacity(size.min(MIN_SHARED));
-        let mut rope = Rope { own, planned: size, ..Rope::default() };
-        message.write(&mut rope);
-        rope.freeze()
-    }
-
-    /// All of it in one piece.
-    pub(super) fn join(&self) -> Bytes {
-        if let (1, Some(only)) = (self.pieces.len(), self.pieces.front()) {
-            return only.clone();
-        }
-        let mut whole = Buffer::with_capacity(self.len);
-        self.pieces.iter().for_each(|piece| whole.0.extend_from_slice(piece));
-        whole.freeze()
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Moves its first `count` bytes to the end of `rope`.
-    pub(super) fn move_to(&mut self, rope: &mut Rope, mut count: usize) {
-        while count > 0
-            && let Some(front) = self.pieces.front_mut()
-        {
-            let piece = front.split_to(count.min(front.len()));
-            if front.is_empty() {
-                self.pieces.pop_front();
-            }
-            (count, self.len) = (count - piece.len(), self.len - piece.len());
-            rope.append(piece);
-        }
-    }
-}
-
-impl Encode for Pieces {
-    fn size(&self) -> usize {
-        self.len
-    }
-
-    fn write(&self, rope: &mut Rope) {
-        self.pieces.iter().for_each(|piece| rope.append(piece.clone()));
-    }
-}
-
-impl Buf for Pieces {
-    fn remaining(&self) -> usize {
-        self.len
-    }
-
-    fn chunk(&self) -> &[u8] {
-        self.pieces.iter().find(|piece| !piece.is_empty()).map_or(&[], |piece| piece)
-    }
-
-    fn chunks_vectored<'a>(&'a self, parts: &mut [IoSlice<'a>]) -> usize {
-        let pieces = self.pieces.iter().filter(|piece| !piece.is_empty());
-        parts.iter_mut().zip(pieces).map(|(part, piece)| *part = IoSlice::new(piece)).count()
-    }
-
-    fn advance(&mut self, mut count: usize) {
-        self.len -= count;
-        while let Some(front) = self.pieces.pop_front_if(|front| front.len() <= count) {
-            count -= front.len();
-        }
-        if let Some(front) = self.pieces.front_mut() {
-            front.advance(count);
-        }
-    }
-}
-
-impl From<Bytes> for Pieces {
-    fn from(bytes: Bytes) -> Self {
-        Pieces { len: bytes.len(), pieces: [bytes].into() }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use prost::Message;
@@ -282,6 +201,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::conn::Pieces;
 
     #[derive(Message)]
     struct Fields {
@@ -303,9 +223,8 @@ mod tests {
             let large = message.shared.iter().filter(|field| field.len() >= MIN_SHARED);
             assert!(large.map(|field| field.as_ptr()).eq(rope.shared.iter().map(|s| s.1.as_ptr())));
 
-            assert_eq!(Pieces::encode(&message, plain.len()).join(), plain);
-
-            let (mut pieces, mut moved) = (rope.freeze(), Rope::default());
+            let (mut pieces, mut moved) = (Pieces::encode(&message, plain.len()), Rope::default());
+            assert_eq!(pieces.join(), plain);
             while pieces.len() > 0 {
                 pieces.move_to(&mut moved, rng.random_range(1..3 * MIN_SHARED));
             }

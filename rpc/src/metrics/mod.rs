@@ -8,10 +8,12 @@ mod http;
 mod in_flight;
 mod stats;
 mod text;
+mod timing;
 
 pub use self::extra::{Samples, Source, register};
 pub use self::http::serve;
 pub(crate) use self::http::serve_from_env;
 pub use self::in_flight::{CallInFlight, calls_in_flight};
-pub(crate) use self::stats::{Stats, Timing};
+pub(crate) use self::stats::Stats;
 pub use self::text::{Format, render};
+pub(crate) use self::timing::Timing;

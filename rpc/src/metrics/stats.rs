@@ -7,14 +7,12 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
 use histogram::{AtomicHistogram, Config, Histogram};
+use spanwire_trace::TraceId;
 use spanwire_trace::transport::{STATUS_NAMES, Ticks};
-use spanwire_trace::{Context, TraceId};
-use tokio::time::Instant;
 
+use crate::Code;
 use crate::conn::Side;
-use crate::method::{Kind, Method};
 use crate::sync::lock;
-use crate::{Code, Status};
 
 /// Latencies are kept in 1/1024 of a millisecond, so that bucket edges are round numbers.
 pub(super) const UNITS_PER_SECOND: u64 = 1_024_000;
@@ -31,9 +29,6 @@ const SHARDS: usize = 16;
 const REFRESH_NANOS: u64 = 100_000_000;
 const HALF_LIFE_NANOS: u64 = 10_000_000_000;
 const MIN_SAMPLES: u64 = 100;
-/// A call is very slow at this multiple of its method's 99th percentile, and never below 1 ms.
-const SLOW_FACTOR: u64 = 3;
-const MIN_SLOW_NANOS: u64 = 1_000_000;
 
 static ALL: Mutex<BTreeMap<(Side, &str), &Stats>> = Mutex::new(BTreeMap::new());
 static EPOCH: LazyLock<Ticks> = LazyLock::new(Ticks::now);
@@ -50,7 +45,7 @@ pub(crate) struct Stats {
     exemplars: [(AtomicBool, Mutex<Option<Exemplar>>); EXPORTED],
     /// Recent latency at each of [`Stats::RANKS`], in nanoseconds. Zero until it is known.
     percentiles: [AtomicU64; 50],
-    epoch: Ticks,
+    pub(super) epoch: Ticks,
     refresh_at: AtomicU64,
     recent: Mutex<Recent>,
 }
@@ -111,6 +106,10 @@ impl Stats {
         self.hedges.fetch_add(1, Relaxed);
     }
 
+    pub(super) fn count_refusal(&self, code: Code) {
+        self.shard().refusals[code as usize].fetch_add(1, Relaxed);
+    }
+
     /// The latency of recent calls at one of [`Stats::RANKS`].
     #[inline]
     pub(crate) fn percentile(&self, rank: u8) -> Option<Duration> {
@@ -134,7 +133,7 @@ impl Stats {
 
     /// Counts a call that took `nanos` and ended at `clock`, in nanoseconds of any steady clock.
     #[inline]
-    fn record(&self, code: Code, nanos: u64, clock: u64, trace: Option<TraceId>) {
+    pub(super) fn record(&self, code: Code, nanos: u64, clock: u64, trace: Option<TraceId>) {
         let shard = self.shard();
         let units =
             (nanos.saturating_mul(UNITS_PER_SECOND / 1000) / 1_000_000).min(u32::MAX.into());
@@ -216,72 +215,6 @@ fn count(histogram: &Histogram) -> u64 {
 #[inline]
 pub(super) fn exported_bucket(units: u64) -> usize {
     ((units / FIRST_EDGE).checked_ilog2().map_or(0, |log| log as usize + 1)).min(EXPORTED - 1)
-}
-
-/// Times one call. If it is dropped first, the call counts as cancelled.
-pub(crate) struct Timing {
-    stats: Option<&'static Stats>,
-    start: Ticks,
-    /// A stream lasts as long as its users like, so it is never slow.
-    unary: bool,
-    deadline: Option<Instant>,
-}
-
-impl Timing {
-    #[inline]
-    pub(crate) fn new(method: &Method, side: Side, start: Ticks) -> Self {
-        Timing {
-            stats: Some(method.stats(side)),
-            start,
-            unary: method.kind == Kind::Unary,
-            deadline: None,
-        }
-    }
-
-    /// If it is dropped after this, the call counts as having run out of time.
-    #[inline]
-    pub(crate) fn until(mut self, deadline: Option<Instant>) -> Self {
-        self.deadline = deadline;
-        self
-    }
-
-    /// Counts the call. Returns whether it was very slow for its method.
-    #[inline]
-    pub(crate) fn end(&mut self, code: Code, at: Ticks, context: &Context) -> bool {
-        let Some(stats) = self.stats.take() else { return false };
-        let nanos = at.nanos_since(self.start);
-        let slow = self.unary
-            && nanos >= MIN_SLOW_NANOS
-            && stats
-                .percentile(99)
-                .is_some_and(|usual| Duration::from_nanos(nanos / SLOW_FACTOR) > usual);
-        let trace = context.trace_id().filter(|_| context.is_sampled());
-        stats.record(code, nanos, at.nanos_since(stats.epoch), trace);
-        slow
-    }
-
-    pub(crate) fn fail(&mut self, status: Status, context: &Context) -> Status {
-        self.end(status.code(), Ticks::now(), context);
-        status
-    }
-
-    /// Counts a call that was turned away. It has no latency: overload must not look like speed.
-    pub(crate) fn refuse(&mut self, code: Code) {
-        if let Some(stats) = self.stats.take() {
-            stats.shard().refusals[code as usize].fetch_add(1, Relaxed);
-        }
-    }
-}
-
-impl Drop for Timing {
-    #[inline]
-    fn drop(&mut self) {
-        if self.stats.is_some() {
-            let late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
-            let code = if late { Code::DeadlineExceeded } else { Code::Cancelled };
-            self.end(code, Ticks::now(), &Context::none());
-        }
-    }
 }
 
 #[cfg(test)]
