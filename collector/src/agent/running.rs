@@ -9,7 +9,7 @@ use spanwire_trace::otlp::export::Backoff;
 
 use super::{ANSWER_POLL, Agent, Counters, Failure, Outcome, TURN_POLL, Totals};
 
-/// With the recorder's own 50 ms, this leaves most of half a second to store a span in time.
+/// With the recorder's own 80 ms, this leaves most of half a second to store a span in time.
 const INTERVAL: Duration = Duration::from_millis(500);
 /// Under sampling a pass has little to send, and its two requests should not outweigh that.
 const SAMPLING_INTERVAL: Duration = Duration::from_millis(1500);

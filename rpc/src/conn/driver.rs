@@ -203,7 +203,7 @@ impl<R: Role> Driver<R> {
             mux.prune_queues();
             self.role.inspect(mux);
             self.woken.extend(mux.woken.drain(..));
-            turn = wake_turn(mux);
+            turn = wake_turn(mux, self.woken.len());
             mux.dirty = false;
             if !self.waited {
                 register(&mut mux.driver, cx);

@@ -13,6 +13,7 @@ use super::credit::{Credit, Window, cost};
 use super::send::Outbox;
 use super::stream::over;
 use super::{Failure, Fate, Label, Side, Stream, Wire};
+use crate::method::Kind;
 use crate::sync::register;
 use crate::wire::{End, Flags, FrameKind, GoAway, Hello, Open};
 use crate::{Code, Status};
@@ -21,6 +22,8 @@ pub(crate) struct Mux {
     pub(super) wire: Wire,
     pub(super) side: Side,
     pub(super) streams: HashMap<u32, Stream>,
+    /// How many of them are of calls with one request and one reply.
+    pub(super) unary: usize,
     /// The newest stream, and the newest that a client has begun to write to the socket.
     pub(super) last_opened: u32,
     pub(super) last_written: u32,
@@ -67,6 +70,7 @@ impl Mux {
             wire,
             side,
             streams: HashMap::default(),
+            unary: 0,
             last_opened: 0,
             last_written: 0,
             next_deadline: None,
@@ -144,6 +148,7 @@ impl Mux {
         stream.started = self.side == Side::Server;
         stream.held = held;
         self.held += held;
+        self.unary += usize::from(label.method.kind == Kind::Unary);
         self.streams.insert(id, stream);
     }
 
@@ -162,6 +167,7 @@ impl Mux {
     pub(crate) fn remove(&mut self, id: u32) -> Option<Stream> {
         let mut stream = self.streams.remove(&id)?;
         self.held -= stream.held;
+        self.unary -= usize::from(stream.label.method.kind == Kind::Unary);
         self.parked -= stream.parked.take().map_or(0, |parked| parked.rest.len());
         // Credit returns even for a cancelled stream, or the connection starves.
         let arriving = stream.arriving.take().map_or(0, |arriving| cost(arriving.size));

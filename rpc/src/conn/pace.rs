@@ -16,15 +16,15 @@ pub(super) fn may_grow(mux: &Mux) -> bool {
     let batch = mux.out.messages();
     let small = match mux.side {
         Side::Client => batch < mux.calls().min(FULL_REQUESTS),
-        // A server's calls leave the table as they reply.
-        Side::Server => batch < FULL_REPLIES && mux.out.len() < FULL_BYTES && mux.calls() > 0,
+        // A server's calls leave the table as they reply. A stream may stay silent for ever.
+        Side::Server => batch < FULL_REPLIES && mux.out.len() < FULL_BYTES && mux.unary > 0,
     };
     small && batch > 0 && mux.sendable.is_empty()
 }
 
-/// How many tasks to wake at a time. What they send goes out before the next are woken, or all
+/// How many of the `waiting` tasks to wake at a time. What they send goes out before the next are woken, or all
 /// calls would move as one convoy, with each end idle while the other works.
 #[inline]
-pub(super) fn wake_turn(mux: &Mux) -> usize {
-    FULL_REQUESTS.max(mux.calls() / 8)
+pub(super) fn wake_turn(mux: &Mux, waiting: usize) -> usize {
+    FULL_REQUESTS.max(mux.calls().max(waiting) / 8)
 }

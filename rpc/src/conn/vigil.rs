@@ -6,8 +6,9 @@
 
 /// A wait is worth its time only when this many calls share it.
 const MIN_MESSAGES: usize = 8;
-/// The longest wait.
-const WAIT_NANOS: u64 = 50_000;
+/// The longest wait for each of them, and in all.
+const NANOS_PER_MESSAGE: u64 = 2_000;
+const MAX_NANOS: u64 = 50_000;
 /// A wait in vain adds this to the doubt, and one that ends in time takes 1 off.
 const MISS: u32 = 8;
 /// At this doubt, one chance in 256 is taken.
@@ -43,7 +44,7 @@ impl Vigil {
             self.doubt = self.doubt.saturating_sub(1);
         }
         if chance {
-            self.until = Some(now + WAIT_NANOS);
+            self.until = Some(now + MAX_NANOS.min(sent as u64 * NANOS_PER_MESSAGE));
         }
         self.until.is_some()
     }
@@ -81,10 +82,11 @@ mod tests {
     #[test]
     fn any_other_traffic_costs_about_a_hundredth_of_a_core_at_most() {
         let mut rng = SmallRng::seed_from_u64(1);
-        assert!(awake(16, std::iter::repeat(60)) < 0.005);
+        assert!(awake(32, std::iter::repeat(51)) < 0.005);
+        assert!(awake(8, std::iter::repeat(17)) < 0.005);
         for mean in [50.0, 200.0, 10_000.0] {
             let random = std::iter::repeat_with(|| 1 + (-rng.random::<f64>().ln() * mean) as u64);
-            assert!(awake(16, random) < 0.012, "{mean}");
+            assert!(awake(32, random) < 0.012, "{mean}");
         }
     }
 }

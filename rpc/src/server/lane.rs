@@ -8,7 +8,7 @@
 //! - its call is known to compute for long: the same, and it wakes another worker thread first;
 //! - its call turns out to block: the [`watchdog`](super::watchdog) leaves on its behalf.
 //!
-//! A call to a method that is known to wait passes the queue, and has a task from the start.
+//! A call to a method whose last call waited passes the queue, and has a task from the start.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -175,7 +175,7 @@ impl Lane {
     /// task wakes the next that way, which tokio does without waking another thread.
     fn hand_to_driver(self: &Arc<Self>) {
         lock(&self.queue).runners -= 1;
-        if !self.conn.as_ref().is_some_and(|conn| conn.update(Mux::summon_driver)) {
+        if !self.summon_driver() {
             self.hire(lock(&self.queue));
         }
     }
@@ -211,9 +211,20 @@ impl Lane {
         self.run_alone(job).await;
     }
 
-    /// Gives a call a task of its own.
-    pub(super) fn spawn_alone(self: &Arc<Self>, job: Job) {
-        self.spawn(self.clone().run_alone(job));
+    /// Gives a slice's worth of calls a task each, and has the driver come back for the rest after
+    /// those and other connections have had their turn.
+    #[inline]
+    pub(super) fn spawn_alone(self: &Arc<Self>, jobs: &mut VecDeque<Job>) {
+        let mut cost = 0;
+        while let Some(job) = jobs.pop_front_if(|_| cost < SLICE_NANOS || !self.summon_driver()) {
+            cost += job.cost;
+            self.spawn(self.clone().run_alone(job));
+        }
+    }
+
+    /// Whether there is a driver to come.
+    fn summon_driver(&self) -> bool {
+        self.conn.as_ref().is_some_and(|conn| conn.update(Mux::summon_driver))
     }
 
     async fn run_alone(self: Arc<Self>, job: Job) {

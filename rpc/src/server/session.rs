@@ -1,5 +1,6 @@
 //! A server's side of one connection: which calls it admits, and where they queue.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -96,7 +97,7 @@ pub(super) struct Admission {
     /// Ready to start, by what their handlers usually do: finish, compute for long, or wait.
     quick: Vec<Job>,
     slow: Vec<Job>,
-    alone: Vec<Job>,
+    alone: VecDeque<Job>,
     /// This connection's shares of the server's load, and what the others leave it of `max_calls`.
     calls: usize,
     bytes: usize,
@@ -115,7 +116,7 @@ impl Admission {
             waiting: HashMap::default(),
             quick: Vec::new(),
             slow: Vec::new(),
-            alone: Vec::new(),
+            alone: VecDeque::new(),
             calls: 0,
             bytes: 0,
             max_calls: 0,
@@ -184,7 +185,7 @@ impl Admission {
     fn queue(&mut self, job: Job) {
         match job.cost {
             SLICE_NANOS.. => self.slow.push(job),
-            _ if job.route().cost.waits() => self.alone.push(job),
+            _ if job.route().cost.waits() => self.alone.push_back(job),
             _ => self.quick.push(job),
         }
     }
@@ -268,7 +269,7 @@ impl Role for Admission {
 
     #[inline]
     fn act(&mut self) {
-        self.alone.drain(..).for_each(|job| self.session.lane.spawn_alone(job));
+        self.session.lane.spawn_alone(&mut self.alone);
         self.session.lane.push(&mut self.quick);
         if !self.slow.is_empty() {
             self.session.shared.slow_lane.push(&mut self.slow);
@@ -287,9 +288,8 @@ impl Role for Admission {
     }
 
     fn shrink(&mut self) {
-        [&mut self.fresh, &mut self.quick, &mut self.slow, &mut self.alone]
-            .into_iter()
-            .for_each(Vec::shrink_to_fit);
+        [&mut self.fresh, &mut self.quick, &mut self.slow].into_iter().for_each(Vec::shrink_to_fit);
+        self.alone.shrink_to_fit();
         self.waiting.shrink_to_fit();
         self.session.lane.shrink();
     }
