@@ -55,7 +55,9 @@ impl Inner {
         let request = ForgetRequest { state: state.into(), key: key.into(), generation };
         let calls = others.map(|owner| self.tell(assignment.addresses()[owner], request.clone()));
         for status in join_all(calls).await.into_iter().filter_map(Result::err) {
-            trace::annotate(format!("the key's server was not told of a write: {status}"));
+            let problem = format!("the key's server was not told of a write: {status}");
+            trace::transport::warn(format_args!("{problem}"));
+            trace::annotate(problem);
         }
     }
 

@@ -103,7 +103,7 @@ impl Etcd {
 
     /// Returns the lease on the leader's key, and the earliest that it can expire.
     async fn campaign(&self) -> (Lease, Instant) {
-        let (key, mut failing) = (self.key("leader"), false);
+        let (key, mut problem) = (self.key("leader"), None);
         loop {
             let attempt = async {
                 if self.gateway.exists(&key).await? {
@@ -116,8 +116,8 @@ impl Etcd {
             };
             match attempt.await {
                 Ok(Some(won)) => return won,
-                Ok(None) => failing = false,
-                Err(error) if !std::mem::replace(&mut failing, true) => {
+                Ok(None) => problem = None,
+                Err(error) if problem.replace(error.0.clone()).as_ref() != Some(&error.0) => {
                     warn(format_args!("standing by: {error}"));
                 }
                 Err(_) => {}
