@@ -19,7 +19,7 @@ use clap::{Parser, ValueEnum};
 
 /// Start a small system of real processes, send it a request and show the request's trace
 #[derive(Debug, Parser)]
-#[command(name = "demo")]
+#[command(name = "demo", version)]
 struct Arguments {
     /// The system to start
     #[arg(value_enum, default_value_t = Demo::Shop)]
