@@ -19,8 +19,8 @@ use options::{Options, Suite};
 fn main() -> Result<()> {
     let options = Options::parse();
     let report = match options.suite {
-        Suite::Rpc => rpc::run(&options, rpc::cases::usual(), 5),
-        Suite::Wide => rpc::run(&options, rpc::cases::wide(), 3),
+        Suite::Rpc => rpc::run(&options, rpc::cases::usual(), 5, 300),
+        Suite::Wide => rpc::run(&options, rpc::cases::wide(), 3, 150),
         Suite::Span => span::run(&options),
         Suite::Overhead => overhead::run(&options),
         Suite::Store => store::run(&options),

@@ -17,10 +17,10 @@ pub enum Kind {
     Stream,
     Tls,
     Fairness,
-    /// Of the `wide` suite: what every library can do, and what only tonic can.
+    /// Of the `wide` suite: what every subject is set up for, and what only tonic is.
     Common,
     Rare,
-    /// An open loop, in which a connection for each call in flight runs out of descriptors.
+    /// An open loop so fast that a connection for each call in flight runs out of descriptors.
     Open,
 }
 
@@ -163,12 +163,10 @@ pub fn wide() -> Vec<Case> {
         },
         rare("stream-16KiB", Call::Stream { size: 16 << 10, count: 1000 }, 1),
         rare("upload-64B", Call::Upload { size: 64, count: STREAM_LENGTH }, 1),
+        rare("chat-c1", Call::Chat { count: 100 }, 1),
         rare("chat-c64", Call::Chat { count: 100 }, 64),
         Case { offer: Some(Offer::Share(0.7)), ..Case::new("open-70%", Kind::Open, echo(64), 64) },
-        Case {
-            offer: Some(Offer::Rate(20_000.0)),
-            ..Case::new("open-20k", Kind::Open, echo(64), 64)
-        },
+        Case { offer: Some(Offer::Rate(20_000.0)), ..common("open-20k", echo(64), 64) },
     ];
     // An open loop's client keeps a thread busy, which would take an unpinned server's core.
     let placements = |case: Case| {

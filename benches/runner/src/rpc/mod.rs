@@ -17,7 +17,7 @@ use crate::results::{Report, Results, Series, Values};
 use crate::table::Table;
 use crate::worker::{Launch, Worker};
 
-pub fn run(options: &Options, cases: Vec<Case>, rounds: usize) -> Result<Report> {
+pub fn run(options: &Options, cases: Vec<Case>, rounds: usize, millis: u64) -> Result<Report> {
     let cases = options.cases(cases, |case| &case.name)?;
     let subjects = options.subjects(cases::subjects(), |subject| subject.name)?;
     let entrants = |case: &Case| -> Vec<_> {
@@ -33,7 +33,7 @@ pub fn run(options: &Options, cases: Vec<Case>, rounds: usize) -> Result<Report>
                 order.reverse();
             }
             for subject in order {
-                let values = measure(case, subject, options.time(300))
+                let values = measure(case, subject, options.time(millis))
                     .with_context(|| format!("{} failed in {}", subject.name, case.name))?;
                 results.add(&case.name, subject.name, values);
             }
