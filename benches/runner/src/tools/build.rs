@@ -47,13 +47,13 @@ fn build(subject: &str) -> Result<Values> {
     let (package, scratch) = (benches.join("services").join(subject), tempfile::tempdir()?);
     // The same versions as every other suite, and no download to time.
     fs::copy(benches.join("Cargo.lock"), package.join("Cargo.lock"))?;
-    let cargo = |verb| {
+    let cargo = |verb: &[&str]| {
         let mut command = Command::new("cargo");
-        command.arg(verb).current_dir(&package).env("CARGO_TARGET_DIR", scratch.path());
+        command.args(verb).current_dir(&package).env("CARGO_TARGET_DIR", scratch.path());
         cpu_seconds(&mut command)
     };
-    cargo("fetch")?;
-    let mut values = vec![("cold_s", cargo("build")?)];
+    cargo(&["fetch", "--target", "host-tuple"])?;
+    let mut values = vec![("cold_s", cargo(&["build"])?)];
 
     let scripts = fs::read_dir(scratch.path().join("debug/build"))?.flatten();
     let ours = scripts.filter(|it| it.file_name().to_string_lossy().starts_with("service-"));
