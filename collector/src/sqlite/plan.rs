@@ -4,7 +4,7 @@
 //! those and not for each span. The tests themselves are the filter's own.
 
 use super::segment::ceiling;
-use super::spans::{Detail, Dictionary, Row, Shape, SlotType, Spans};
+use super::spans::{Detail, Dictionary, Row, Shape, Slot, SlotType, Spans};
 use crate::filter::{Comparison, Field, Filter, Test, ValueRef};
 
 pub(super) struct Plan {
@@ -146,21 +146,27 @@ impl Shared {
         let origins: Vec<_> = (dictionary.origins.iter())
             .map(|origin| in_origin && field.any(&origin.sample, |value| test.accepts(value)))
             .collect();
-        let shapes: Vec<_> = dictionary.shapes.iter().map(|s| of_shape(field, test, s)).collect();
+        let key_hash = if let Field::Attribute(key) = field { Some(Slot::hash(key)) } else { None };
+        let shapes = dictionary.shapes.iter().map(|shape| of_shape(field, key_hash, test, shape));
+        let shapes: Vec<_> = shapes.collect();
         let agreed = [agreed(origins.iter().map(|&v| Some(v))), agreed(shapes.iter().map(|s| s.0))];
         Shared { test: test.clone(), origins, shapes, agreed }
     }
 }
 
-fn of_shape(field: &Field, test: &Test, shape: &Shape) -> OfShape {
+fn of_shape(field: &Field, key_hash: Option<u64>, test: &Test, shape: &Shape) -> OfShape {
     let holds = match field {
-        Field::Name | Field::Kind | Field::Status => field.any(&shape.bare, |v| test.accepts(v)),
         Field::Attribute(key) => (shape.flags.iter())
             .any(|(name, flag)| **name == **key && test.accepts(ValueRef::Bool(*flag))),
-        _ => false,
+        Field::Event | Field::Message => false,
+        Field::Name | Field::Kind | Field::Status => {
+            return (Some(field.any(&shape.bare, |value| test.accepts(value))), Vec::new());
+        }
+        _ => return (Some(false), Vec::new()),
     };
-    let slots =
-        shape.slots.iter().enumerate().filter(|(_, slot)| slot.field.as_ref() == Some(field));
+    let slots = shape.slots.iter().enumerate().filter(|(_, slot)| {
+        key_hash.is_none_or(|hash| hash == slot.key_hash) && slot.field.as_ref() == Some(field)
+    });
     let slots: Vec<_> = slots.map(|(number, slot)| (number, slot.kind)).collect();
     if holds || slots.is_empty() {
         (Some(holds), slots)

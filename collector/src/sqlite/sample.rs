@@ -53,7 +53,7 @@ pub(super) fn traces(
     let (mut items, mut drawn, mut held) = (Vec::new(), 0, 0_usize);
     while drawn < found.len() && held < spans.max(1) {
         let room = (spans - held.min(spans)).saturating_mul(drawn) / held.max(1);
-        let more = room.clamp(1, 16 * drawn + 1).min(found.len() - drawn);
+        let more = room.clamp(1, 48 * drawn + 1).min(found.len() - drawn);
         let round = &mut found[drawn..drawn + more];
         round.sort_unstable_by_key(|&(_, place, _)| place);
         for &(_, place, id) in &*round {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use spanwire_trace::{Resource, Scope, Span, SpanId, TraceId};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::codec::{Damaged, Decoded, encode_origin, take_origin};
+use crate::codec::{Decoded, encode_origin, take_origin};
 pub(super) use crate::codec::{put_value, take_value};
 use crate::repository::short_service;
 
@@ -32,13 +32,13 @@ impl Origin {
             bytes: bytes.into(),
             hash: xxh3_64(bytes),
             service: short_service(resource.service()).into(),
-            sample: Span { resource: resource.clone(), scope: scope.clone(), ..blank_span("")? },
+            sample: Span { resource: resource.clone(), scope: scope.clone(), ..blank_span() },
             resource,
             scope,
         })
     }
 }
 
-pub(super) fn blank_span(name: &str) -> Decoded<Span> {
-    Ok(Span::new(TraceId::new(1).ok_or(Damaged)?, SpanId::new(1).ok_or(Damaged)?, name))
+pub(super) fn blank_span() -> Span {
+    Span::new(TraceId::new(1).expect("not zero"), SpanId::new(1).expect("not zero"), "")
 }

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use spanwire_trace::{
-    Event, Link, Resource, Scope, Span, SpanId, SpanKind, SpanStatus, TraceId, Value, keys,
-};
+use spanwire_trace::{Event, Link, Span, SpanId, SpanKind, SpanStatus, TraceId, Value, keys};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Spans;
@@ -58,6 +56,13 @@ pub(in crate::sqlite) struct Slot {
     key: Arc<str>,
 }
 
+impl Slot {
+    /// The `key_hash` of an attribute with this key.
+    pub(in crate::sqlite) fn hash(key: &str) -> u64 {
+        xxh3_64(key.as_bytes())
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::sqlite) enum SlotType {
     Int,
@@ -84,7 +89,9 @@ pub(super) struct Vocabulary {
     link: [Arc<Slot>; 4],
     error: Arc<Slot>,
     trace_state: Arc<Slot>,
-    origin: (Arc<Resource>, Arc<Scope>),
+    blank: Span,
+    /// The slots of the shape being read.
+    slots: Vec<Arc<Slot>>,
 }
 
 impl Default for Vocabulary {
@@ -100,7 +107,8 @@ impl Default for Vocabulary {
             link: [Bits, Bits, Bits, Text].map(|kind| slot(tag::LINK, kind, None)),
             error: slot(tag::ERROR, Text, Some(Field::Message)),
             trace_state: slot(tag::TRACE_STATE, Text, None),
-            origin: Default::default(),
+            blank: blank_span(),
+            slots: Vec::new(),
         }
     }
 }
@@ -119,7 +127,7 @@ impl Vocabulary {
             _ => SlotType::Int,
         };
         let key = input.text()?;
-        let (field, key_hash) = (Some(Field::Attribute(key.into())), xxh3_64(key.as_bytes()));
+        let (field, key_hash) = (Some(Field::Attribute(key.into())), Slot::hash(key));
         let slot = Arc::new(Slot { kind, field, key_hash, key: key.into() });
         self.attributes.insert(step.into(), slot.clone());
         Ok(slot)
@@ -162,17 +170,16 @@ impl Shape {
     pub(super) fn decode(bytes: &[u8], vocabulary: &mut Vocabulary) -> Decoded<Shape> {
         let input = &mut &*bytes;
         let (kind, flags) = (SpanKind::from_number(input.int()?), input.int()?);
-        let (resource, scope) = vocabulary.origin.clone();
         let mut shape = Shape {
             bytes: bytes.into(),
-            bare: Span { kind, flags, resource, scope, ..blank_span(input.text()?)? },
+            bare: Span { kind, flags, name: input.text()?.into(), ..vocabulary.blank.clone() },
             flags: Vec::new(),
             slots: Box::default(),
             first_step: bytes.len() - input.len(),
             own_attributes: 0,
             trace_state: None,
         };
-        let (mut slots, mut is_own) = (Vec::with_capacity(8), true);
+        let (mut slots, mut is_own) = (std::mem::take(&mut vocabulary.slots), true);
         while let rest @ [_, ..] = *input {
             let step = Step::read(input)?;
             is_own &= matches!(step, Step::Attribute(_));
@@ -205,7 +212,9 @@ impl Shape {
                 }
             }
         }
-        Ok(Shape { slots: slots.into(), ..shape })
+        shape.slots = slots.drain(..).collect();
+        vocabulary.slots = slots;
+        Ok(shape)
     }
 
     /// Whether its spans say that their connection was encrypted, or was not.
