@@ -10,13 +10,16 @@ use spanwire_collector::{
 };
 use spanwire_trace::log;
 
+const DATA_DIR: &str = "SPANWIRE_DATA_DIR";
+/// The subfolder in which the agent keeps its place in the logs.
+const AGENT: &str = "agent";
 const PASSWORD: &str = "SPANWIRE_CLICKHOUSE_PASSWORD";
 
 /// Where traces are kept.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Data {
     /// Use the traces in this folder [default: the user's data folder]
-    #[arg(long = "data", id = "data", value_name = "DIR", env = "SPANWIRE_DATA_DIR")]
+    #[arg(long = "data", id = "data", value_name = "DIR", env = DATA_DIR)]
     pub dir: Option<PathBuf>,
 }
 
@@ -113,9 +116,20 @@ impl Store {
         dir.transpose().context("give --logs DIR or --no-logs")
     }
 
+    /// Whether `--data` alone names traces that this host's logs never went into, such as imported
+    /// ones. Looking at those must not mix this host's in, for whoever gets the folder next.
+    pub(crate) fn is_from_elsewhere(&self, repository: &dyn Repository) -> anyhow::Result<bool> {
+        let Some(dir) = &self.data.dir else { return Ok(false) };
+        let is_own = std::env::var_os(DATA_DIR).is_some_and(|own| own == *dir);
+        Ok(self.logs.is_none()
+            && !is_own
+            && !dir.join(AGENT).exists()
+            && !repository.services()?.is_empty())
+    }
+
     /// Its cursor lives with the data, so a server and the commands beside it share the work.
     pub(crate) fn agent(&self, into: &Arc<dyn Repository>) -> anyhow::Result<Option<Agent>> {
         let Some(logs) = self.log_dir()? else { return Ok(None) };
-        Ok(Some(Agent::new(&logs, &self.data.path()?.join("agent"), into.clone())))
+        Ok(Some(Agent::new(&logs, &self.data.path()?.join(AGENT), into.clone())))
     }
 }

@@ -63,6 +63,13 @@ fn describe(status: &Status, out: &mut dyn Write) -> io::Result<()> {
     if recent.lost > 0 {
         writeln!(out, "lost     {} of the hosts' parts of rescued traces", recent.lost)?;
     }
+    if recent.late > 0 {
+        writeln!(
+            out,
+            "late     {} asked for when other hosts may have forgotten them",
+            recent.late
+        )?;
+    }
     Ok(())
 }
 

@@ -17,7 +17,7 @@ use crate::store::Store;
 use crate::text::time;
 
 /// A process has written a span to its log by this long after the span's end.
-const WRITE_DELAY: Duration = Duration::from_millis(100);
+const WRITE_DELAY: Duration = Duration::from_millis(130);
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 const MAX_REPORTS: usize = 5;
 
@@ -35,9 +35,10 @@ impl Local {
         let began = (Instant::now(), SystemTime::now());
         // Looking at a fleet's traces must not send it this host's, unless they are named.
         let read_only = store.clickhouse.is_given() && store.logs.is_none();
-        let store = &Store { no_logs: store.no_logs || read_only, ..store.clone() };
         let (repository, place) =
             store.clickhouse.open_or(&store.data, StoreOptions::default(), read_only)?;
+        let no_logs = store.no_logs || read_only || store.is_from_elsewhere(&*repository)?;
+        let store = &Store { no_logs, ..store.clone() };
         let mut reports = 0;
         let report = move |line: &str| {
             reports += 1;

@@ -62,11 +62,16 @@ impl Arguments {
 }
 
 impl Wanted {
-    /// Ends the process as for any bad argument, if the filter has a mistake.
+    /// Ends the process as for any bad argument, if the filter or the range has a mistake.
     pub(crate) fn check(&self) {
-        if let Err(mistake) = self.selection() {
-            clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{mistake}\n")).exit();
-        }
+        let mistake = match self.selection() {
+            Err(mistake) => mistake.to_string(),
+            Ok(Selection { range, .. }) if range.start > range.end => {
+                "--since is later than --until, so nothing can match; swap them".into()
+            }
+            Ok(_) => return,
+        };
+        clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{mistake}\n")).exit();
     }
 
     fn selection(&self) -> Result<Selection, FilterError> {

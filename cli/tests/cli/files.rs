@@ -44,6 +44,26 @@ fn a_search_lists_traces_and_the_span_that_matched() {
 }
 
 #[test]
+fn reading_an_imported_folder_adds_this_hosts_traces_only_when_asked() {
+    let host = Host::with(&["own"]);
+    host.write("traces.json", TRACES);
+    host.run(&["import", "--data", "incident", "traces.json"]).text();
+    let has_own = |arguments: &[&str]| {
+        host.run(&[&["search"], arguments].concat()).text().contains("app own")
+    };
+    assert!(!has_own(&["--data", "incident"]));
+    assert!(has_own(&["--data", "incident", "--logs", "logs"]));
+    assert!(has_own(&["--data", "new"]));
+}
+
+#[test]
+fn a_range_that_ends_before_it_starts_is_a_bad_argument() {
+    let outcome = Host::new().run(&["search", "--since", "1h", "--until", "2h"]);
+    assert_eq!(outcome.code, Some(2));
+    assert!(outcome.err.contains("--since is later than --until"), "{outcome:?}");
+}
+
+#[test]
 fn a_search_goes_on_where_it_says() {
     let host = host_with_traces();
     let first = host.run(&["search", "--slowest", "-n", "1"]);
