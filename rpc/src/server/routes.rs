@@ -34,10 +34,11 @@ pub struct Routes {
     routes: Vec<Route>,
 }
 
+type Handler = dyn Fn(Request<'_>) -> BoxFuture<Result<Response, Status>> + Send + Sync;
+
 pub(super) struct Route {
     pub(super) method: &'static Method,
-    pub(super) handler:
-        Box<dyn Fn(Request<'_>) -> BoxFuture<Result<Response, Status>> + Send + Sync>,
+    pub(super) handler: Box<Handler>,
     pub(super) cost: Cost,
     pub(super) crowd: Crowd,
     pub(super) traced: bool,
