@@ -9,7 +9,6 @@ mod help;
 pub mod output;
 pub mod serve;
 mod shards;
-mod signals;
 mod source;
 mod store;
 mod text;

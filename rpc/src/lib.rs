@@ -47,6 +47,8 @@ pub use prost;
 pub use prost_types;
 #[cfg(tokio_unstable)]
 pub use runtime::runtime;
+#[doc(hidden)]
+pub use server::Signals;
 pub use server::{Acceptor, BoundServer, Server, ServerCall, Service, call, local};
 pub use spanwire_trace as trace;
 pub use spawn::{spawn, spawn_blocking, spawn_thread};

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use spanwire::Signals;
 use spanwire_collector::agent::{self, Agent, Failure, Remote, Totals};
 use spanwire_trace::log;
 use spanwire_trace::otlp::export::Config;
 
 use crate::output;
-use crate::signals::Signals;
 
 #[derive(Debug, clap::Args)]
 #[command(

@@ -1,10 +1,10 @@
 //! `spanwire serve`: collects and serves traces until it is told to stop.
 
 use anyhow::{Context, anyhow};
+use spanwire::Signals;
 
 use crate::output;
 use crate::serve::{self, Options};
-use crate::signals::Signals;
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     // Decoding and storing have threads of their own, so these only move bytes.

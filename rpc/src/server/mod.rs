@@ -32,6 +32,7 @@ use self::routes::Router;
 pub use self::routes::{Routes, Service};
 pub use self::serve::BoundServer;
 use self::serve::Shared;
+pub use self::signals::Signals;
 use crate::builtin::{Builtins, Health};
 use crate::conn::{Settings, Side};
 use crate::middleware::Chain;

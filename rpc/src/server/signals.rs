@@ -2,7 +2,9 @@
 
 use std::io;
 
-pub(super) struct Signals {
+/// Public only for the `spanwire` command.
+#[derive(Debug)]
+pub struct Signals {
     #[cfg(unix)]
     both: (tokio::signal::unix::Signal, tokio::signal::unix::Signal),
     #[cfg(windows)]
@@ -10,19 +12,22 @@ pub(super) struct Signals {
 }
 
 impl Signals {
+    /// Starts to catch them.
     #[cfg(unix)]
-    pub(super) fn new() -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         Ok(Signals { both: (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?) })
     }
 
+    /// Starts to catch them.
     #[cfg(windows)]
-    pub(super) fn new() -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         use tokio::signal::windows::{ctrl_c, ctrl_shutdown};
         Ok(Signals { both: (ctrl_c()?, ctrl_shutdown()?) })
     }
 
-    pub(super) async fn next(&mut self) {
+    /// Waits for either.
+    pub async fn next(&mut self) {
         let (interrupt, terminate) = &mut self.both;
         tokio::select! {
             _ = interrupt.recv() => {}
