@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
-use super::group;
+use super::group::group;
 use crate::{Attributes, Event, Link, Resource, Scope, Span, SpanStatus, Value};
 
 /// Writes spans as one OTLP JSON document on one line, grouped by resource and scope. It is also a
@@ -20,8 +20,8 @@ pub fn write_json<'a>(
     spans: impl IntoIterator<Item = &'a Span>,
     out: impl Write,
 ) -> io::Result<()> {
-    let resources = group(spans, |span| &span.resource);
-    let resources: Vec<_> = resources.into_iter().map(|(r, spans)| Json((&**r, spans))).collect();
+    let resources = group(spans, |span| &*span.resource);
+    let resources: Vec<_> = resources.into_iter().map(Json).collect();
     let mut serializer = serde_json::Serializer::new(out);
     Ok(serializer.collect_map([("resourceSpans", resources)])?)
 }

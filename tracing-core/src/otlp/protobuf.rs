@@ -1,6 +1,6 @@
 //! Writes spans as OTLP protobuf. The numbers are those of the fields in OTLP's `.proto` files.
 
-use super::group;
+use super::group::group;
 use crate::w3c::weight::trace_state;
 use crate::{Attributes, Link, Span, SpanStatus, Value};
 
@@ -12,12 +12,12 @@ const FIXED32: u64 = 5;
 /// The body of an OTLP/HTTP export request for these spans, grouped by resource and scope.
 pub fn to_protobuf<'a>(spans: impl IntoIterator<Item = &'a Span>) -> Vec<u8> {
     let mut out = Out(Vec::new());
-    for (resource, spans) in group(spans, |span| &span.resource) {
+    for (resource, spans) in group(spans, |span| &*span.resource) {
         out.message(1, |out| {
             out.message(1, |out| {
                 out.attributes(1, &resource.attributes, resource.dropped_attributes)
             });
-            for (scope, spans) in group(spans, |span| &span.scope) {
+            for (scope, spans) in group(spans, |span| &*span.scope) {
                 out.message(2, |out| {
                     out.message(1, |out| {
                         out.text(1, &scope.name);
