@@ -1,12 +1,13 @@
 //! Writes a trace in Jaeger's JSON: times in microseconds, and kind, status and scope as tags.
 
-use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use serde_json::{Value as Json, json};
-use spanwire_trace::{Attributes, Span, SpanKind, SpanStatus, Value};
+use serde_json::Value as Json;
+use spanwire_trace::{Attributes, Span, SpanId, SpanKind, SpanStatus, TraceId, Value};
 
 use crate::Adjusted;
 
@@ -18,27 +19,64 @@ pub(super) struct JaegerTrace<'a>(pub(super) &'a Adjusted);
 /// A list whose items are made as they are written.
 struct Lazy<I>(I);
 
-#[derive(serde::Serialize)]
+/// A value that is written as its text.
+struct Shown<T>(T);
+
+#[derive(serde::Serialize, PartialEq, Eq, Hash)]
 struct Tag<'a> {
     key: &'a str,
     #[serde(rename = "type")]
     kind: &'static str,
-    value: Json,
+    value: TagValue<'a>,
 }
+
+#[derive(serde::Serialize, PartialEq, Eq, Hash)]
+#[serde(untagged)]
+enum TagValue<'a> {
+    Text(&'a str),
+    Other(Json),
+}
+
+#[derive(serde::Serialize)]
+struct Reference {
+    #[serde(rename = "refType")]
+    kind: &'static str,
+    #[serde(rename = "traceID")]
+    trace_id: Shown<TraceId>,
+    #[serde(rename = "spanID")]
+    span_id: Shown<SpanId>,
+}
+
+#[derive(serde::Serialize)]
+struct Log<'a> {
+    timestamp: u64,
+    fields: Vec<Tag<'a>>,
+}
+
+#[derive(serde::Serialize, PartialEq, Eq, Hash)]
+#[serde(rename_all = "camelCase")]
+struct Process<'a> {
+    service_name: &'a str,
+    tags: Vec<Tag<'a>>,
+}
+
+/// A trace's distinct processes, each with the number in its name.
+#[derive(Default)]
+struct Processes<'a>(HashMap<Process<'a>, usize>);
 
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 struct JaegerSpan<'a> {
     #[serde(rename = "traceID")]
-    trace_id: String,
+    trace_id: Shown<TraceId>,
     #[serde(rename = "spanID")]
-    span_id: String,
+    span_id: Shown<SpanId>,
     operation_name: &'a str,
-    references: Vec<Json>,
+    references: Vec<Reference>,
     start_time: u64,
     duration: u64,
     tags: Vec<Tag<'a>>,
-    logs: Vec<Json>,
+    logs: Vec<Log<'a>>,
     #[serde(rename = "processID")]
     process_id: String,
     warnings: Option<Vec<String>>,
@@ -73,6 +111,20 @@ impl<I: Iterator<Item: Serialize> + Clone> Serialize for Lazy<I> {
     }
 }
 
+impl<T: Display> Serialize for Shown<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl Serialize for Processes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut all = Vec::from_iter(&self.0);
+        all.sort_unstable_by_key(|(_, number)| **number);
+        serializer.collect_map(all.iter().map(|(process, number)| (format!("p{number}"), process)))
+    }
+}
+
 impl<'a> JaegerSpan<'a> {
     fn new(span: &'a Span, process: usize, warnings: Vec<String>) -> Self {
         let parent = span.parent_id.map(|id| ("CHILD_OF", span.trace_id, id));
@@ -82,16 +134,18 @@ impl<'a> JaegerSpan<'a> {
             });
             (if is_parent { "CHILD_OF" } else { "FOLLOWS_FROM" }, link.trace_id, link.span_id)
         });
-        let references = parent.into_iter().chain(links).map(|(kind, trace, span)| {
-            json!({"refType": kind, "traceID": trace.to_string(), "spanID": span.to_string()})
+        let references = parent.into_iter().chain(links).map(|(kind, trace, span)| Reference {
+            kind,
+            trace_id: Shown(trace),
+            span_id: Shown(span),
         });
         let logs = span.events.iter().map(|event| {
             let fields = text("event", &event.name).into_iter().chain(tags(&event.attributes));
-            json!({"timestamp": event.time / 1000, "fields": fields.collect::<Vec<_>>()})
+            Log { timestamp: event.time / 1000, fields: fields.collect() }
         });
         JaegerSpan {
-            trace_id: span.trace_id.to_string(),
-            span_id: span.span_id.to_string(),
+            trace_id: Shown(span.trace_id),
+            span_id: Shown(span.span_id),
             operation_name: &span.name,
             references: references.collect(),
             start_time: span.start / 1000,
@@ -104,22 +158,19 @@ impl<'a> JaegerSpan<'a> {
     }
 }
 
-/// The distinct processes by name, and the number in the name of each span's.
-fn processes(spans: &[Span]) -> (serde_json::Map<String, Json>, Vec<usize>) {
-    let mut named = serde_json::Map::new();
-    let (mut by_text, mut by_address) = (HashMap::new(), HashMap::new());
-    let number = |span: &Span| {
+/// The distinct processes, and the number of each span's.
+fn processes<'a>(spans: &'a [Span]) -> (Processes<'a>, Vec<usize>) {
+    let (mut all, mut by_address) = (Processes::default(), HashMap::default());
+    let number = |span: &'a Span| {
         *by_address.entry(Arc::as_ptr(&span.resource)).or_insert_with(|| {
             let tags = tags(&span.resource.attributes).filter(|tag| tag.key != "service.name");
-            let process = json!({"serviceName": span.service(), "tags": tags.collect::<Vec<_>>()});
-            let next = by_text.len() + 1;
-            let number = *by_text.entry(process.to_string()).or_insert(next);
-            named.insert(format!("p{number}"), process);
-            number
+            let process = Process { service_name: span.service(), tags: tags.collect() };
+            let next = all.0.len() + 1;
+            *all.0.entry(process).or_insert(next)
         })
     };
     let numbers = spans.iter().map(number).collect();
-    (named, numbers)
+    (all, numbers)
 }
 
 fn span_tags(span: &Span) -> Vec<Tag<'_>> {
@@ -133,15 +184,19 @@ fn span_tags(span: &Span) -> Vec<Tag<'_>> {
     all.extend(text("otel.scope.version", &span.scope.version));
     all.extend(tags(&span.scope.attributes).chain(tags(&span.attributes)));
     all.extend(text("span.kind", kind).into_iter().chain(text("otel.status_code", code)));
-    all.extend(span.failed().then_some(Tag { key: "error", kind: "bool", value: true.into() }));
+    all.extend(span.failed().then_some(Tag {
+        key: "error",
+        kind: "bool",
+        value: TagValue::Other(true.into()),
+    }));
     all.extend(text("otel.status_description", why));
     all.extend(text("w3c.tracestate", &span.trace_state));
     all
 }
 
 /// A tag, unless the text is empty.
-fn text(key: &'static str, text: &str) -> Option<Tag<'static>> {
-    (!text.is_empty()).then(|| Tag { key, kind: "string", value: text.into() })
+fn text<'a>(key: &'a str, text: &'a str) -> Option<Tag<'a>> {
+    (!text.is_empty()).then(|| Tag { key, kind: "string", value: TagValue::Text(text) })
 }
 
 fn tags(attributes: &Attributes) -> impl Iterator<Item = Tag<'_>> {
@@ -154,11 +209,11 @@ fn tags(attributes: &Attributes) -> impl Iterator<Item = Tag<'_>> {
             }
             Value::Int(_) => ("int64", plain(value)),
             Value::Float(_) => ("float64", plain(value)),
-            Value::Str(_) => ("string", plain(value)),
+            Value::Str(text) => return Tag { key, kind: "string", value: TagValue::Text(text) },
             Value::Bytes(_) => ("binary", plain(value)),
             Value::Array(_) | Value::Map(_) => ("string", plain(value).to_string().into()),
         };
-        Tag { key, kind, value }
+        Tag { key, kind, value: TagValue::Other(value) }
     })
 }
 
