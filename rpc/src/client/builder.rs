@@ -52,6 +52,7 @@ impl ChannelBuilder {
     pub(crate) fn in_memory(accept: impl Fn() -> Io + Send + Sync + 'static) -> Self {
         let mut builder = Self::new("memory").resolver(async || Ok(vec![Address::Memory]));
         builder.dialer.memory = Some(Box::new(accept));
+        builder.dialer.max_spares = 0;
         builder
     }
 
@@ -120,6 +121,13 @@ impl ChannelBuilder {
     /// Sends a second copy of a slow, idempotent, unary call, and takes the first reply.
     pub fn hedge(mut self, hedge: Hedge) -> Self {
         self.hedge = Some(hedge);
+        self
+    }
+
+    /// How many more connections may be made to each server, for large calls that would otherwise
+    /// share one. The default is 8.
+    pub fn max_spare_connections(mut self, connections: usize) -> Self {
+        self.dialer.max_spares = connections;
         self
     }
 

@@ -13,6 +13,7 @@ use crate::{Address, ConfigError, ConnectionError};
 pub(super) struct Dialer {
     pub(super) settings: Settings,
     pub(super) wire: Wire,
+    pub(super) max_spares: usize,
     pub(super) memory: Option<Box<dyn Fn() -> Io + Send + Sync>>,
     #[cfg(feature = "tls")]
     pub(super) tls: Option<crate::tls::ClientTls>,
@@ -23,6 +24,7 @@ impl Dialer {
         Dialer {
             settings,
             wire: Wire::Native,
+            max_spares: 8,
             memory: None,
             #[cfg(feature = "tls")]
             tls: None,

@@ -45,7 +45,9 @@ impl Attempt<'_> {
 pub(super) struct Exchange {
     pub(super) method: &'static Method,
     pub(super) span: ActiveSpan,
+    /// Its server, and its connection unless it has a `spare`.
     pub(super) link: Option<Arc<Link>>,
+    pub(super) spare: Option<Arc<Link>>,
     /// Its stream, or 0 when it has none in the connection's table.
     pub(super) id: u32,
     pub(super) inbox: Inbox,
@@ -80,6 +82,7 @@ impl Exchange {
             method,
             span,
             link: None,
+            spare: None,
             id: 0,
             inbox: Inbox::default(),
             metadata: Metadata::new(),
@@ -100,6 +103,7 @@ impl Exchange {
     ) -> Result<(), Failure> {
         let Shared { pool, picked, .. } = &*attempt.call.channel.0;
         let mut now = attempt.now;
+        let size = request.map_or(0, Encode::size);
         loop {
             if attempt.deadline().is_some_and(|deadline| deadline <= now) {
                 self.unreached = Some(Box::new(pool.attributes()));
@@ -134,7 +138,11 @@ impl Exchange {
                 continue;
             };
             let link = self.link.insert(link);
-            let request = request.map(|request| link.conn.prepare(request)).transpose()?;
+            if let Some(spares) = link.spares.as_ref().filter(|s| s.suit(self.method, size)) {
+                self.spare = spares.take(link.conn.quietly(|mux| mux.calls() > 0), now);
+            }
+            let conn = &self.spare.as_ref().unwrap_or(link).conn;
+            let request = request.map(|request| conn.prepare_sized(request, size)).transpose()?;
             let context = self.span.context_ref();
             let open = Open {
                 trace: context.header(),
@@ -143,13 +151,13 @@ impl Exchange {
                 extras: extras.as_deref().unwrap_or(attempt.extras),
             };
             #[cfg(feature = "grpc")]
-            let headers = match link.conn.wire {
+            let headers = match conn.wire {
                 crate::conn::Wire::Native => None,
                 _ => Some(Box::new(crate::conn::grpc::request_headers(context, open.extras)?)),
             };
             let label =
                 Label { method: self.method, trace_id: context.trace_id(), start: attempt.start };
-            let opened = link.conn.update(|mux| {
+            let opened = conn.update(|mux| {
                 if !mux.is_usable() {
                     return Ok(false);
                 }
@@ -169,9 +177,10 @@ impl Exchange {
                 return Ok(());
             }
             // It has only just begun to close.
-            match picked {
-                None => pool.retire(link),
-                Some(picked) => picked.retire(link),
+            match (self.spare.take().zip(link.spares.as_ref()), picked) {
+                (Some((spare, spares)), _) => spares.retire(Arc::as_ptr(&spare)),
+                (None, None) => pool.retire(link),
+                (None, Some(picked)) => picked.retire(link),
             }
             self.link = None;
         }
@@ -180,7 +189,9 @@ impl Exchange {
     /// Waits for the whole reply or, if replies are a stream, for its start.
     #[inline]
     pub(super) fn poll_answer(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        let Some(link) = &self.link else { return Poll::Ready(Ok(())) };
+        let Some(link) = self.spare.as_ref().or(self.link.as_ref()) else {
+            return Poll::Ready(Ok(()));
+        };
         let (id, streamed) = (self.id, self.method.kind.streams_replies());
         let removed = ready!(link.conn.update(|mux| {
             if !streamed {
@@ -209,7 +220,12 @@ impl Exchange {
             self.tells_of_server = false;
         }
         match stream.failure {
-            None => Ok(()),
+            None => {
+                if let Some(spares) = self.link.as_ref().and_then(|link| link.spares.as_ref()) {
+                    spares.replied(self.method, self.received_bytes as usize);
+                }
+                Ok(())
+            }
             Some(Failure { status, fate }) => {
                 Err(Failure { status: self.explain(status, &fate), fate })
             }
@@ -254,7 +270,7 @@ impl Exchange {
         let code = error.map_or(Code::Ok, Status::code);
         if let Some(link) = &self.link {
             if self.id != 0 {
-                let stream = link.conn.update(|mux| {
+                let stream = self.spare.as_ref().unwrap_or(link).conn.update(|mux| {
                     mux.stop(self.id, Status::cancelled(""));
                     mux.remove(self.id)
                 });
@@ -301,7 +317,8 @@ impl Drop for Exchange {
                 }
                 false => Status::cancelled(""),
             };
-            if let Some(link) = self.link.as_ref().filter(|_| self.id != 0) {
+            if let Some(link) = self.spare.as_ref().or(self.link.as_ref()).filter(|_| self.id != 0)
+            {
                 link.conn.update(|mux| mux.stop(self.id, status.clone()));
             }
             self.end(Some(&status), false);

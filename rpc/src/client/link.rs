@@ -5,18 +5,22 @@ use std::sync::{Arc, Weak};
 use super::balance::{Candidate, hash};
 use super::outlier::Outlier;
 use super::pool::Pool;
+use super::spares::Spares;
 use crate::conn::{Conn, Mux, Role};
 use crate::{Address, ConnectionError, Status};
 
 pub(super) struct Link {
     pub(super) conn: Arc<Conn>,
     pub(super) outlier: Outlier,
+    /// A spare has none of its own.
+    pub(super) spares: Option<Arc<Spares>>,
     seed: u64,
 }
 
 impl Link {
-    pub(super) fn new(conn: Conn) -> Self {
-        Link { seed: hash(conn.peer.address()), conn: Arc::new(conn), outlier: Outlier::default() }
+    pub(super) fn new(conn: Conn, spares: Option<Arc<Spares>>) -> Self {
+        let seed = hash(conn.peer.address());
+        Link { conn: Arc::new(conn), outlier: Outlier::default(), spares, seed }
     }
 }
 
@@ -44,11 +48,17 @@ impl Candidate for Arc<Link> {
 
 /// Takes the link out of its pool when it stops accepting calls.
 pub(super) struct Watcher {
-    pub(super) pool: Weak<Pool>,
-    pub(super) link: Weak<Link>,
+    pool: Weak<Pool>,
+    link: Weak<Link>,
     /// The server, as errors name it.
-    pub(super) name: String,
-    pub(super) unusable: bool,
+    name: String,
+    unusable: bool,
+}
+
+impl Watcher {
+    pub(super) fn new(pool: Weak<Pool>, link: &Arc<Link>, name: String) -> Self {
+        Watcher { pool, link: Arc::downgrade(link), name, unusable: false }
+    }
 }
 
 impl Role for Watcher {

@@ -4,6 +4,7 @@
 //! - `attempts`: retries and hedges, by the policies in `retry`, `hedge` and `budget`;
 //! - `pool`: which server to use, by `balance` and `outlier`, found by `resolve` and `dial`;
 //! - `picked`: the same for a channel whose servers a `Picker` chooses;
+//! - `spares`: a connection of its own for a large call;
 //! - `exchange`: one attempt on one connection, and its span.
 
 mod attempts;
@@ -24,6 +25,7 @@ mod pool;
 mod reply;
 mod resolve;
 mod retry;
+mod spares;
 mod upload;
 
 use std::fmt;

@@ -17,6 +17,7 @@ use super::dial::Dialer;
 use super::endpoints::{Endpoints, Prospect};
 use super::link::{Link, Watcher};
 use super::resolve::{Found, Resolver};
+use super::spares::Spares;
 use crate::conn::{Driver, Failure, Fate, Mux, Settings};
 use crate::spawn::background;
 use crate::sync::{OnDrop, lock};
@@ -73,6 +74,7 @@ impl Pool {
     pub(super) fn abort(&self, why: &Status) {
         for link in &self.snapshot.load().links {
             link.conn.update(|mux| mux.close(why.clone()));
+            link.spares.iter().for_each(|spares| spares.abort(why));
         }
     }
 
@@ -260,13 +262,10 @@ impl Pool {
                 Err(error) if exact => return report(&pool, Err(error.to_string())),
                 Err(error) => return report(&pool, Err(format!("{address}: {error}"))),
             };
-            let link = Arc::new(Link::new(conn));
-            let watcher = Watcher {
-                pool: Arc::downgrade(&pool),
-                link: Arc::downgrade(&link),
-                name: if exact { address } else { format!("{} ({address})", pool.name) },
-                unusable: false,
-            };
+            let name = if exact { address } else { format!("{} ({address})", pool.name) };
+            let spares = Spares::new(server, name.clone(), pool.dialer.clone());
+            let link = Arc::new(Link::new(conn, Some(spares)));
+            let watcher = Watcher::new(Arc::downgrade(&pool), &link, name);
             let mut driver =
                 Driver::new(link.conn.clone(), transport, watcher, pool.settings().keepalive, None);
             report(&pool, Ok(link));

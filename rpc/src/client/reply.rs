@@ -55,9 +55,9 @@ impl Answer {
 
     #[inline]
     fn parts(&mut self) -> Result<(&Conn, &mut Inbox), Status> {
-        let link = self.exchange.link.as_ref();
-        let link = link.ok_or_else(|| Status::internal("the call has no connection"))?;
-        Ok((&link.conn, &mut self.exchange.inbox))
+        let Exchange { spare, link, inbox, .. } = &mut self.exchange;
+        let carrier = spare.as_ref().or(link.as_ref());
+        Ok((&carrier.ok_or_else(|| Status::internal("the call has no connection"))?.conn, inbox))
     }
 
     fn end(&mut self, error: Option<&Status>) {

@@ -189,7 +189,16 @@ impl Conn {
     /// Does the slow part of sending, which needs no lock.
     #[inline]
     pub(crate) fn prepare<'a>(&self, message: &'a dyn Encode) -> Result<Outgoing<'a>, Status> {
-        let size = message.size();
+        self.prepare_sized(message, message.size())
+    }
+
+    /// The same, for a caller that has had to measure the message.
+    #[inline]
+    pub(crate) fn prepare_sized<'a>(
+        &self,
+        message: &'a dyn Encode,
+        size: usize,
+    ) -> Result<Outgoing<'a>, Status> {
         if size > self.max_sent {
             return Err(self.side.other().too_large(size, self.max_sent));
         }

@@ -24,6 +24,7 @@ mod raw_client;
 mod raw_server;
 mod retries;
 mod shutdown;
+mod spares;
 mod streams;
 mod stress;
 mod support;

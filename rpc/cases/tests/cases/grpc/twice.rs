@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::support::*;
 
-const MODULES: [&str; 15] = [
+const MODULES: [&str; 16] = [
     "balancing::",
     "calls::",
     "compression::each_end",
@@ -17,6 +17,7 @@ const MODULES: [&str; 15] = [
     "middleware::",
     "retries::",
     "shutdown::",
+    "spares::",
     "streams::",
     "stress::",
     "tls::",
