@@ -32,6 +32,11 @@ use crate::prelude::*;
 
 const WAKE_BACKLOG: usize = 8;
 const FLUSH_PATIENCE: Duration = Duration::ZERO;
+const FLUSH_WAITS: usize = 1;
+
+fn recorded_spans() -> u64 {
+    0
+}
 
 loom::lazy_static! {
     static ref RECORDER: Recorder = Recorder { writer: Some(Thread::default()), ..<_>::default() };
@@ -106,8 +111,13 @@ impl Condvar {
         mut done: MutexGuard<u64>,
         _: Duration,
         waits: impl Fn(&mut u64) -> bool,
-    ) {
+    ) -> Result<((), &Self), ()> {
         self.0.update(|over| *over = !waits(&mut done));
+        Ok(((), self))
+    }
+
+    fn timed_out(&self) -> bool {
+        !self.0.get()
     }
 }
 

@@ -29,7 +29,9 @@ const MAX_BACKLOG: usize = 512;
 /// This many full chunks wake the writer early.
 const WAKE_BACKLOG: usize = 8;
 const SPARE_CHUNKS: usize = 128;
+/// A flush gives up on a writer that gets nothing done for this long, and on any after so many.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+const FLUSH_WAITS: usize = 10;
 
 static RECORDER: OnceLock<Recorder> = OnceLock::new();
 /// Set while the writer needs to be told of a new span. Every span reads it.
@@ -37,20 +39,26 @@ static WRITER_IDLE: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(f
 static RECORDED: AtomicU64 = AtomicU64::new(0);
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
-/// Writes every span that has ended to the log, or exports it, waiting a second at most.
+/// Writes every span that has ended to the log, or exports it. It gives up after a second in which
+/// nothing was written, or after ten in all.
 ///
 /// This happens by itself every 80 ms and when the process exits. Call it before the process ends
 /// in some other way, such as `abort` or `exec`.
 pub fn flush() {
     if let Some(recorder) = Recorder::running() {
-        #[cfg(feature = "otlp")]
-        let deadline = std::time::Instant::now() + FLUSH_PATIENCE;
         let request = recorder.flushes_asked.fetch_add(1, SeqCst) + 1;
         recorder.wake_writer();
-        let done = recorder.flushes_done.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(recorder.flushed.wait_timeout_while(done, FLUSH_PATIENCE, |done| *done < request));
+        for _ in 0..FLUSH_WAITS {
+            let written = recorded_spans();
+            let done = recorder.flushes_done.lock().unwrap_or_else(PoisonError::into_inner);
+            let waited =
+                recorder.flushed.wait_timeout_while(done, FLUSH_PATIENCE, |done| *done < request);
+            if !waited.is_ok_and(|(_, wait)| wait.timed_out()) || recorded_spans() == written {
+                break;
+            }
+        }
         #[cfg(feature = "otlp")]
-        crate::otlp::export::process::flush(deadline);
+        crate::otlp::export::process::flush(std::time::Instant::now() + FLUSH_PATIENCE);
     }
 }
 
