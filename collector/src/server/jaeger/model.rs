@@ -196,7 +196,7 @@ fn span_tags(span: &Span) -> Vec<Tag<'_>> {
 
 /// A tag, unless the text is empty.
 fn text<'a>(key: &'a str, text: &'a str) -> Option<Tag<'a>> {
-    (!text.is_empty()).then(|| Tag { key, kind: "string", value: TagValue::Text(text) })
+    (!text.is_empty()).then_some(Tag { key, kind: "string", value: TagValue::Text(text) })
 }
 
 fn tags(attributes: &Attributes) -> impl Iterator<Item = Tag<'_>> {
