@@ -34,7 +34,7 @@ pub(crate) fn to_docs(comment: &str) -> String {
     };
     let mut docs = String::new();
     // A few odd texts read differently once rewritten. Those are shown verbatim.
-    if cmark_with_options(events.iter(), &mut docs, options).is_err() || has_doctest(&docs) {
+    if cmark_with_options(&events, &mut docs, RUSTDOC, options).is_err() || has_doctest(&docs) {
         let fence = "`".repeat(text.matches('`').count() + 3);
         return format!("{fence}text\n{text}{fence}");
     }
@@ -59,7 +59,7 @@ fn has_doctest(docs: &str) -> bool {
 
 /// Removes the indentation that all lines share, and what is left of `///` and `/**`.
 fn without_margin(comment: &str) -> String {
-    let comment = comment.strip_prefix('*').unwrap_or(comment);
+    let comment = comment.trim_prefix('*');
     let slashes = comment.lines().all(|line| line.starts_with('/'));
     let lines = || comment.lines().map(|line| line[usize::from(slashes)..].trim_end());
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();

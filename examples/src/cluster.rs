@@ -59,7 +59,7 @@ impl Cluster {
             .arg("--http")
             .args(env::args_os().skip(1))
             .env("OTEL_SERVICE_NAME", name);
-        let own = env::var("OTEL_RESOURCE_ATTRIBUTES").map(|own| own + ",").unwrap_or_default();
+        let own = env::var("OTEL_RESOURCE_ATTRIBUTES").map_or_default(|own| own + ",");
         let resource =
             format!("{own}service.instance.id={name}-{number},service.version={version}");
         command.env("OTEL_RESOURCE_ATTRIBUTES", resource);

@@ -67,5 +67,5 @@ pub(crate) async fn work(milliseconds: u64) {
 
 /// The current trace's ID as text, or nothing if the request has no trace.
 pub(crate) fn trace_id() -> String {
-    spanwire::trace::trace_id().map(|id| id.to_string()).unwrap_or_default()
+    spanwire::trace::trace_id().map_or_default(|id| id.to_string())
 }

@@ -99,7 +99,7 @@ async fn tour(
     }
 
     let since = humantime::format_rfc3339_seconds(began);
-    let data = options.data.dir.as_ref().map(|dir| format!(" --data {dir:?}")).unwrap_or_default();
+    let data = options.data.dir.as_ref().map_or_default(|dir| format!(" --data {dir:?}"));
     let by_hand = scenario.by_hand.map(|command| command(cluster.front_end()));
     let by_hand = by_hand.map(|line| format!("To send a request of your own:\n\n  {line}\n\n"));
     let by_hand = by_hand.unwrap_or_default();

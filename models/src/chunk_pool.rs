@@ -7,7 +7,7 @@
 //+ chunk.reset();
 //= a used chunk was handed out
 
-//- self.in_use.fetch_update(
+//- self.in_use.try_update(
 //+ self.in_use.torn_update(
 //= too many chunks are out
 

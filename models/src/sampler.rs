@@ -1,6 +1,6 @@
 //! The sampler's allowances hold across threads, and two names never claim one slot.
 
-//- self.exceptions.fetch_update(
+//- self.exceptions.try_update(
 //+ self.exceptions.torn_update(
 //= too many exceptions
 

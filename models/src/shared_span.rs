@@ -1,6 +1,6 @@
 //! Each exit of a `tracing` span on another thread removes exactly one of its visits.
 
-//- span.0.stale.fetch_update(
+//- span.0.stale.try_update(
 //+ span.0.stale.torn_update(
 //= the wrong number of visits ended
 

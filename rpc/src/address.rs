@@ -76,7 +76,7 @@ impl Target {
         let bad = |problem| Err(ConfigError::Address { address: text.into(), problem });
         let text = text.trim();
         if let Some(path) = text.strip_prefix("unix:").filter(|rest| rest.parse::<u16>().is_err()) {
-            return match path.strip_prefix("//").unwrap_or(path) {
+            return match path.trim_prefix("//") {
                 "" => bad("expected a path after `unix:`"),
                 _ if cfg!(not(unix)) => bad("this system has no Unix sockets"),
                 path => Ok(Target::Exact(Address::Unix(path.into()))),

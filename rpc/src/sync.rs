@@ -21,27 +21,6 @@ pub(crate) fn register(slot: &mut Option<Waker>, cx: &Context<'_>) {
     }
 }
 
-/// Runs a closure when it is dropped, unless it was cancelled.
-pub(crate) struct OnDrop<F: FnOnce()>(Option<F>);
-
-impl<F: FnOnce()> OnDrop<F> {
-    pub(crate) fn new(action: F) -> Self {
-        OnDrop(Some(action))
-    }
-
-    pub(crate) fn cancel(mut self) {
-        self.0 = None;
-    }
-}
-
-impl<F: FnOnce()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        if let Some(action) = self.0.take() {
-            action();
-        }
-    }
-}
-
 /// Wakes `waker` once the thread has run its other tasks and looked at its sockets.
 pub(crate) fn defer(waker: &Waker) {
     // The first poll of this future always schedules the wake-up.

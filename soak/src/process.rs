@@ -64,7 +64,7 @@ impl Process {
     }
 
     pub(crate) fn address(&self) -> String {
-        self.proxy.as_ref().map(|proxy| proxy.address.to_string()).unwrap_or_default()
+        self.proxy.as_ref().map_or_default(|proxy| proxy.address.to_string())
     }
 
     pub(crate) fn is_collector(&self) -> bool {

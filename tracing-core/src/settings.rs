@@ -117,7 +117,7 @@ fn number(text: &str) -> Option<f64> {
 fn size(text: &str) -> Option<u64> {
     let text = text.to_ascii_lowercase();
     let (amount, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let unit = unit.trim_suffix('b');
     let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
     let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == prefix)?;
     Some((number(amount)? * base.powi(power as i32)) as u64).filter(|&size| size >= LEAST_LOG_MAX)

@@ -148,7 +148,7 @@ impl Visits {
         let visits = self.0.as_mut()?;
         let claim = |stale: isize| (stale > 0).then(|| stale - 1);
         while visits
-            .pop_if(|(_, span)| span.0.stale.fetch_update(Relaxed, Relaxed, claim).is_ok())
+            .pop_if(|(_, span)| span.0.stale.try_update(Relaxed, Relaxed, claim).is_ok())
             .is_some()
         {}
         visits.last().map(|(_, span)| span)

@@ -92,7 +92,7 @@ impl Results {
         unit: &str,
         show: fn(&Series) -> String,
     ) -> String {
-        self.get(case, subject, unit).map(show).unwrap_or_default()
+        self.get(case, subject, unit).map_or_default(show)
     }
 
     /// A table cell for one subject's median over another's.

@@ -177,7 +177,7 @@ impl Page<'_> {
         line = line.clip(self.layout.tree);
         line.pad(self.layout.tree);
         for (position, (_, value)) in self.layout.figures.iter().enumerate() {
-            let figure = row.item.call().and_then(value).map(duration).unwrap_or_default();
+            let figure = row.item.call().and_then(value).map_or_default(duration);
             line.push(
                 if position == 0 { PLAIN } else { FAINT },
                 &format!("{figure:>0$}", self.layout.figure_width),

@@ -126,7 +126,7 @@ fn unquoted(word: &str) -> String {
     let Some(quote) = word.chars().next().filter(|c| "\"'".contains(*c)) else {
         return word.into();
     };
-    let inside = word[1..].strip_suffix(quote).unwrap_or(&word[1..]);
+    let inside = word[1..].trim_suffix(quote);
     inside.replace(&format!("\\{quote}"), &quote.to_string()).replace("\\\\", "\\")
 }
 

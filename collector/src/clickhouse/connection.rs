@@ -185,5 +185,5 @@ impl fmt::Display for Connection {
 
 fn cause(error: &reqwest::Error) -> String {
     let chain = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
+    chain.last().map_or_default(ToString::to_string)
 }

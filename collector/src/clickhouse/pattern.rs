@@ -51,7 +51,7 @@ impl Translation {
                 let count = repetition.max.unwrap_or(repetition.min).max(1);
                 let repeats = repeats.checked_mul(count).filter(|&all| all <= MAX_REPEATS)?;
                 self.group(&repetition.sub, repeats)?;
-                let most = repetition.max.map(|most| most.to_string()).unwrap_or_default();
+                let most = repetition.max.map_or_default(|most| most.to_string());
                 _ = write!(self.re2, "{{{},{most}}}", repetition.min);
             }
             HirKind::Capture(capture) => self.group(&capture.sub, repeats)?,

@@ -105,6 +105,6 @@ fn check_local(headers: &HeaderMap) -> Result<(), Failure> {
 pub fn is_loopback(host: &str) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let name = authority.host().trim_matches(['[', ']']);
-    name.strip_suffix('.').unwrap_or(name).eq_ignore_ascii_case("localhost")
+    name.trim_suffix('.').eq_ignore_ascii_case("localhost")
         || name.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
 }

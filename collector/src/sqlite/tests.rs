@@ -210,7 +210,7 @@ fn a_damaged_block_is_reported_and_does_not_stop_writes() {
     folder.open().write(&spans[..1]).unwrap();
     folder.sql("UPDATE pieces SET data = zeroblob(length(data)) WHERE id % 2 = 1");
     let store = folder.open();
-    assert!(matches!(store.trace(id(1)), Err(StoreError::Unreadable(_))));
+    std::assert_matches!(store.trace(id(1)), Err(StoreError::Unreadable(_)));
     store.write(&spans[1..]).unwrap();
     store.maintain().unwrap();
     assert_eq!(store.trace(id(2)).unwrap().unwrap().spans(), &spans[1..]);

@@ -95,7 +95,7 @@ fn a_large_file_is_written_as_it_is_read_and_a_failed_write_ends_it() {
     let file: String = (1..=60_000).map(line).collect();
     let (mut unread, full) = (file.as_bytes(), StoreError::Unavailable("full".into()));
     let outcome = import::read(&mut unread, |_| Err(full.clone()));
-    assert!(matches!(outcome, Err(ImportError::Store(error)) if error == full));
+    std::assert_matches!(outcome, Err(ImportError::Store(error)) if error == full);
     assert!(!unread.is_empty());
 }
 

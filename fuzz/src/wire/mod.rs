@@ -79,7 +79,7 @@ impl<P: Protocol> Script<P> {
     async fn play(&self, io: DuplexStream) {
         let ((mut input, mut output), mut heard) = (tokio::io::split(io), Vec::new());
         let speak = async {
-            output.write_all(&self.hello.as_ref().map(P::preface).unwrap_or_default()).await?;
+            output.write_all(&self.hello.as_ref().map_or_default(P::preface)).await?;
             let mut opened = 0;
             for step in self.steps.iter().take(48) {
                 match step {

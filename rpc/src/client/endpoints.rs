@@ -228,7 +228,7 @@ mod tests {
             assert_eq!(endpoints.start_due(due), (false, vec![found(1)]));
             assert_eq!(endpoints.prospect(now, due), Prospect::Wait(None));
             endpoints.dialled(&found(1).address, Err("refused".into()), due);
-            assert!(matches!(endpoints.prospect(now, due), Prospect::Hopeless(next) if next > due));
+            std::assert_matches!(endpoints.prospect(now, due), Prospect::Hopeless(next) if next > due);
             (now, waits) = (due + MS, waits + 1);
         }
         assert!((5..=6).contains(&waits), "{waits}");

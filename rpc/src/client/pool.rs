@@ -1,5 +1,6 @@
 //! A channel's connections: hands one to each attempt, and runs the jobs that keep them up.
 
+use std::mem::DropGuard;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -20,7 +21,7 @@ use super::resolve::{Found, Resolver};
 use super::spares::Spares;
 use crate::conn::{Driver, Failure, Fate, Mux, Settings};
 use crate::spawn::background;
-use crate::sync::{OnDrop, lock};
+use crate::sync::lock;
 use crate::{Address, Status};
 
 pub(super) struct Pool {
@@ -144,7 +145,7 @@ impl Pool {
         patient: bool,
     ) -> Result<(), Status> {
         let waiting = self.waiting.fetch_add(1, Relaxed);
-        let _leave = OnDrop::new(|| _ = self.waiting.fetch_sub(1, Relaxed));
+        let _leave = DropGuard::new((), |()| _ = self.waiting.fetch_sub(1, Relaxed));
         if waiting >= self.settings().max_calls {
             let problem = "too many calls wait for a connection; raise `max_calls`";
             return Err(Status::resource_exhausted(format!(
@@ -236,7 +237,7 @@ impl Pool {
         let abandoned = pool.if_abandoned(move |pool, problem| report(pool, Some(problem)));
         async move {
             let problem = pool.resolver.refresh(pool.settings().handshake_timeout).await;
-            abandoned.cancel();
+            DropGuard::dismiss(abandoned);
             report(&pool, problem);
             pool.start_jobs(Instant::now());
         }
@@ -254,7 +255,7 @@ impl Pool {
         });
         async move {
             let dialled = Box::pin(pool.dialer.dial(&server)).await;
-            abandoned.cancel();
+            DropGuard::dismiss(abandoned);
             let address = server.address.to_string();
             let exact = pool.name.rsplit("://").next() == Some(&address);
             let (conn, transport) = match dialled {
@@ -279,8 +280,7 @@ impl Pool {
     fn if_abandoned<F: FnOnce(&Pool, String)>(
         self: &Arc<Self>,
         report: F,
-    ) -> OnDrop<impl FnOnce() + use<F>> {
-        let pool = self.clone();
-        OnDrop::new(move || report(&pool, "the runtime shut down".into()))
+    ) -> DropGuard<Arc<Self>, impl FnOnce(Arc<Self>) + use<F>> {
+        DropGuard::new(self.clone(), |pool| report(&pool, "the runtime shut down".into()))
     }
 }

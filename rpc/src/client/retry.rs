@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn the_same_server_gets_a_pause_that_must_fit_the_deadline() {
         let alone = verdict(REFUSED, Code::ResourceExhausted, |case| case.other_servers = false);
-        assert!(matches!(alone, Verdict::After(pause) if pause >= FIRST_PAUSE / 2));
+        std::assert_matches!(alone, Verdict::After(pause) if pause >= FIRST_PAUSE / 2);
         let hurried = verdict(REFUSED, Code::ResourceExhausted, |case| {
             (case.other_servers, case.time_left) = (false, Some(FIRST_PAUSE / 4));
         });

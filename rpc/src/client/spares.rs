@@ -5,6 +5,7 @@
 //! nothing.
 
 use std::future::pending;
+use std::mem::DropGuard;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -18,7 +19,7 @@ use crate::Status;
 use crate::conn::Driver;
 use crate::method::{Kind, Method};
 use crate::spawn::background;
-use crate::sync::{OnDrop, lock};
+use crate::sync::lock;
 
 /// The size of a request or a reply from which a call is large.
 const LARGE: usize = 64 * 1024;
@@ -114,10 +115,7 @@ impl Spares {
     fn dial(self: Arc<Self>) -> impl Future<Output = ()> {
         let spares = Arc::downgrade(&self);
         // Also if the runtime shuts down.
-        let dialling = OnDrop::new({
-            let spares = self.clone();
-            move || lock(&spares.state).dialling = false
-        });
+        let dialling = DropGuard::new(self.clone(), |spares| lock(&spares.state).dialling = false);
         async move {
             let Ok((conn, transport)) = Box::pin(self.dialer.dial(&self.server)).await else {
                 lock(&self.state).paused_until = Some(Instant::now() + PAUSE);
@@ -138,7 +136,7 @@ impl Spares {
         }
     }
 
-    async fn close_when_idle<T>(spares: &Weak<Self>, link: &Weak<Link>) -> T {
+    async fn close_when_idle(spares: &Weak<Self>, link: &Weak<Link>) -> ! {
         while link.strong_count() > 0 {
             sleep(IDLE).await;
             let Some(spares) = spares.upgrade() else { break };

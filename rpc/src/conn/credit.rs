@@ -112,6 +112,6 @@ mod tests {
     fn a_sender_that_ignores_the_window_is_caught() {
         let mut window = Window::new(100);
         window.charge(100).unwrap();
-        assert!(matches!(window.charge(1), Err(ConnectionError::NoCredit)));
+        std::assert_matches!(window.charge(1), Err(ConnectionError::NoCredit));
     }
 }

@@ -159,7 +159,7 @@ fn describe_target(span: &mut ActiveSpan, uri: &Uri, path: Option<&str>) {
     span.set(keys::SERVER_ADDRESS, host.trim_matches(['[', ']']));
     span.set("server.port", uri.port_u16().unwrap_or(if scheme == "https" { 443 } else { 80 }));
     if let Some(path) = path {
-        let port = uri.port_u16().map(|port| format!(":{port}")).unwrap_or_default();
+        let port = uri.port_u16().map_or_default(|port| format!(":{port}"));
         span.set("url.full", format!("{scheme}://{host}{port}{path}"));
     }
 }

@@ -112,8 +112,6 @@ async fn send(
 fn with_url(response: Response) -> http::Response<Body> {
     let mut holder = http::Response::builder().url(response.url().clone());
     let mut response = http::Response::from(response);
-    response
-        .extensions_mut()
-        .extend(holder.extensions_mut().map(std::mem::take).unwrap_or_default());
+    response.extensions_mut().extend(holder.extensions_mut().map_or_default(std::mem::take));
     response
 }

@@ -112,7 +112,7 @@ impl Page {
     fn family(&mut self, name: &str, kind: &str, help: &str) -> fmt::Result {
         // OpenMetrics names a counter's family without the suffix of its samples.
         let name = match self.format {
-            Format::OpenMetrics => name.strip_suffix("_total").unwrap_or(name),
+            Format::OpenMetrics => name.trim_suffix("_total"),
             Format::Prometheus => name,
         };
         writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}")

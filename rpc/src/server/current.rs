@@ -3,11 +3,12 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::mem::DropGuard;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use crate::conn::Key;
-use crate::sync::{OnDrop, lock};
+use crate::sync::lock;
 use crate::{Metadata, Peer};
 
 thread_local! {
@@ -133,7 +134,7 @@ impl ServerCall {
         let slot = Cell::from_mut(slot);
         let swap = || CURRENT.with(|current| slot.set(current.replace(slot.take())));
         swap();
-        let _restore = OnDrop::new(swap);
+        let _restore = DropGuard::new((), |()| swap());
         work()
     }
 }

@@ -1,5 +1,6 @@
 //! A server's life: accepting connections, and shutting down without losing calls.
 
+use std::mem::DropGuard;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
@@ -21,7 +22,7 @@ use crate::client::jitter;
 use crate::conn::{Conn, Driver, Io, Peer, Registry, Security, Side, Transport, Wire};
 use crate::routing::Stopping;
 use crate::spawn::background;
-use crate::sync::{OnDrop, lock};
+use crate::sync::lock;
 use crate::wire::preface;
 use crate::{Address, ConnectionError, ServeError, Status};
 
@@ -77,7 +78,7 @@ impl BoundServer {
             Context::none().scope(|| tasks.spawn(task));
         }
         // This also runs if the future is dropped.
-        let close = OnDrop::new(|| shared.close());
+        let close = DropGuard::new((), |()| shared.close());
         let stopped = shared.accept_until(&listener, stop).await;
         let drain = async {
             shared.begin_shutdown();
@@ -97,7 +98,7 @@ impl BoundServer {
             _ = drain => {}
             _ = hurry => {}
         }
-        close.cancel();
+        DropGuard::dismiss(close);
         shared.finish().await;
     }
 }
@@ -185,7 +186,7 @@ impl Shared {
             Err(error) => return self.report(&address, &error),
         };
         self.connections.insert(&conn);
-        let _leave = OnDrop::new(|| self.connections.remove(&conn));
+        let _leave = DropGuard::new((), |()| self.connections.remove(&conn));
         if *draining.borrow() {
             conn.update(|mux| mux.drain(SHUTTING_DOWN));
         }

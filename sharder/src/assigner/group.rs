@@ -207,7 +207,7 @@ impl Group {
 
     pub(super) fn layout(&self) -> Layout {
         let of = |assignment| Layout::of(assignment, self.epoch + self.now);
-        self.assignment.as_deref().map(of).unwrap_or_default()
+        self.assignment.as_deref().map_or_default(of)
     }
 
     fn input<'a>(&'a self, layout: &'a Layout, load: &'a Average) -> Input<'a> {
@@ -262,7 +262,7 @@ impl Group {
     /// A server, and whether it can still hand over its state.
     fn describe(&self, life: Life) -> (Server, bool) {
         let member = self.members.all.iter().find(|(_, member)| member.life == life);
-        let address = member.map(|(address, _)| address.to_string()).unwrap_or_default();
+        let address = member.map_or_default(|(address, _)| address.to_string());
         (Server { address, life }, member.is_some_and(|(_, it)| !it.is_silent(self.now)))
     }
 }

@@ -184,7 +184,7 @@ pub(crate) async fn assigner(address: impl ToString) -> Running {
 }
 
 pub(crate) async fn report(target: &Target) -> TargetReport {
-    target.report().await.map(|mut all| all.targets.remove(0)).unwrap_or_default()
+    target.report().await.map_or_default(|mut all| all.targets.remove(0))
 }
 
 /// Starts servers, and waits until each holds keys.

@@ -228,7 +228,7 @@ fn a_malformed_payload_with_right_checksums_is_an_error() {
             mutated[rng.random_range(0..payload.len())] = rng.random();
         }
         let count = decode(4, &mutated).map(|spans| spans.len());
-        assert!(matches!(count, Ok(4) | Err(DecodeError::Malformed)));
+        std::assert_matches!(count, Ok(4) | Err(DecodeError::Malformed));
     }
 }
 

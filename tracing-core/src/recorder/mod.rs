@@ -123,7 +123,7 @@ impl Recorder {
         if self.writer.is_none() || self.backlog.load(Relaxed) >= MAX_BACKLOG {
             return None;
         }
-        self.in_use.fetch_update(Relaxed, Relaxed, |n| (n < MAX_CHUNKS).then_some(n + 1)).ok()?;
+        self.in_use.try_update(Relaxed, Relaxed, |n| (n < MAX_CHUNKS).then_some(n + 1)).ok()?;
         let chunk = self.spare.pop().unwrap_or_default();
         self.taken.push(chunk.clone()).ok()?;
         Some(chunk)

@@ -98,7 +98,7 @@ impl Sampler {
             }
             _ => Some(second << 8 | 1),
         };
-        self.exceptions.fetch_update(Relaxed, Relaxed, take).is_ok()
+        self.exceptions.try_update(Relaxed, Relaxed, take).is_ok()
     }
 }
 

@@ -62,7 +62,7 @@ impl Client {
             }
             Command::Census => {
                 let report = self.target.as_ref().context("there is no assigner")?.report().await;
-                let report = report.map(|mut all| all.targets.remove(0)).unwrap_or_default();
+                let report = report.map_or_default(|mut all| all.targets.remove(0));
                 let count = |state| report.servers.iter().filter(|it| it.state == state).count();
                 let (serving, spare) = (count("serving"), count("spare"));
                 return reply(&Census { serving, spare, evictions: report.evictions });

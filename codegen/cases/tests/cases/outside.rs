@@ -76,7 +76,7 @@ fn the_sample_program_runs_and_its_calls_are_traced() {
             let shown = String::from_utf8_lossy(&output.stdout);
             let parts = ["customer", &name, "Checkout/PlaceOrder", "Payments/Charge"];
             let whole = parts.iter().all(|part| shown.contains(part));
-            whole.then_some(()).ok_or_else(|| format!("{output:?}"))
+            whole.ok_or_else(|| format!("{output:?}"))
         });
     }
 }

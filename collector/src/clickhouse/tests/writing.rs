@@ -77,7 +77,7 @@ pub(super) fn a_write_that_fails_at_any_table_is_completed_by_its_resend(place: 
                 .map(|n| span(&format!("{table}/x"), [100 * seed + n, 100 * seed + n, 0], [n, n])),
         );
         place.execute(&format!("RENAME TABLE {table} TO away"));
-        assert!(matches!(store.write(&new), Err(StoreError::Unavailable(_))), "{table}");
+        std::assert_matches!(store.write(&new), Err(StoreError::Unavailable(_)), "{table}");
         place.execute(&format!("RENAME TABLE away TO {table}"));
         store.maintain().unwrap();
         store.write(&new).unwrap();

@@ -23,7 +23,7 @@ pub(crate) fn an_empty_store_answers_with_nothing(fixture: &dyn Fixture) {
         assert_eq!(store.usage().unwrap().spans, 0);
     });
     let too_many = Search { limit: Search::MAX_LIMIT + 1, ..Search::default() };
-    assert!(matches!(store.search(&too_many), Err(StoreError::Invalid(_))));
+    std::assert_matches!(store.search(&too_many), Err(StoreError::Invalid(_)));
 }
 
 pub(crate) fn all_of_a_span_is_kept_exactly(fixture: &dyn Fixture) {

@@ -197,9 +197,8 @@ impl Spans {
                     SlotType::Bits => u64::from_le_bytes(column.array()?),
                     SlotType::Text | SlotType::Nested => match column.number()? {
                         0 => {
-                            let text = column.sized()?;
-                            let start = text.as_ptr().addr() - bytes.as_ptr().addr();
-                            places.push((start as u32, (start + text.len()) as u32));
+                            let text = bytes.subslice_range(column.sized()?).ok_or(Damaged)?;
+                            places.push((text.start as u32, text.end as u32));
                             places.len() as u64 - 1
                         }
                         number if number <= places.len() as u64 => number - 1,

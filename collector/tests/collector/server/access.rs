@@ -68,6 +68,6 @@ fn other_addresses_need_a_token() {
     let collector = Collector::start();
     for address in ["0.0.0.0:0", "[::]:0"] {
         let bound = collector._runtime.block_on(Server::new(collector.store.clone()).bind(address));
-        assert!(matches!(bound, Err(ListenError::NeedsToken(_))), "{address}");
+        std::assert_matches!(bound.err(), Some(ListenError::NeedsToken(_)), "{address}");
     }
 }

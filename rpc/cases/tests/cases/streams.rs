@@ -188,7 +188,7 @@ async fn a_stream_ends_at_its_deadline_or_when_it_is_dropped_and_so_does_its_pro
     let client = local(lab().on_down(move |_| async move {
         Ok(Streaming::produce(move |mut out| async move {
             let _dropped = dropped.on_drop();
-            for n in 0.. {
+            for n in 0..=u64::MAX {
                 out.send(note(n)).await;
                 sleep(MS * 400).await;
             }

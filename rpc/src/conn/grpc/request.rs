@@ -196,7 +196,7 @@ impl Request {
 impl Opening for Request {
     fn method(&self) -> &[u8] {
         let path = self.uri.path();
-        path.strip_prefix('/').unwrap_or(path).as_bytes()
+        path.trim_prefix('/').as_bytes()
     }
 
     fn timeout(&self) -> Option<Duration> {

@@ -140,7 +140,7 @@ impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         let error = error.without_url();
         let causes = iter::successors(Some(&error as &dyn Error), |&it| it.source());
-        Fault::Other(causes.last().map(ToString::to_string).unwrap_or_default())
+        Fault::Other(causes.last().map_or_default(ToString::to_string))
     }
 }
 

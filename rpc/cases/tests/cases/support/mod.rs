@@ -89,15 +89,7 @@ impl Count {
 
     /// Something that adds one when it is dropped.
     pub(crate) fn on_drop(self) -> impl Send + Sync {
-        struct Guard(Count);
-
-        impl Drop for Guard {
-            fn drop(&mut self) {
-                self.0.add();
-            }
-        }
-
-        Guard(self)
+        std::mem::DropGuard::new(self, |count| _ = count.add())
     }
 }
 
