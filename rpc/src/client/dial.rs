@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 use super::resolve::Found;
 use crate::address::Scheme;
 use crate::conn::{Conn, Io, Peer, Security, Settings, Side, Transport, Wire};
-use crate::wire::preface;
+use crate::wire::{FEATURE_CROWDED, preface};
 use crate::{Address, ConfigError, ConnectionError};
 
 pub(super) struct Dialer {
@@ -54,7 +54,12 @@ impl Dialer {
         Ok(())
     }
 
-    pub(super) async fn dial(&self, server: &Found) -> Result<(Conn, Transport), ConnectionError> {
+    /// A `spare` is not made to a server that is crowded.
+    pub(super) async fn dial(
+        &self,
+        server: &Found,
+        spare: bool,
+    ) -> Result<(Conn, Transport), ConnectionError> {
         let limit = self.settings.handshake_timeout;
         let dialling = async {
             let (mut io, security) =
@@ -68,6 +73,9 @@ impl Dialer {
                     .await;
             }
             let hello = preface::greet(&mut io, &self.settings.hello(Side::Client)).await?;
+            if spare && hello.features & FEATURE_CROWDED != 0 {
+                return Err(ConnectionError::Closed);
+            }
             let conn = Conn::new(Side::Client, peer(&hello.service), &self.settings, &hello);
             Ok((conn, Transport::native(io)))
         };

@@ -22,7 +22,7 @@ use crate::Address;
 /// With no server connected, a call waits for a try that is at most this far off.
 const PATIENCE: Duration = Duration::from_millis(250);
 /// A connection that ends sooner than this counts as a failure.
-const STABLE: Duration = Duration::from_secs(1);
+pub(super) const STABLE: Duration = Duration::from_secs(1);
 
 pub(super) struct Endpoints<L> {
     servers: Vec<Server<L>>,

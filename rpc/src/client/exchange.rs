@@ -138,8 +138,14 @@ impl Exchange {
                 continue;
             };
             let link = self.link.insert(link);
-            if let Some(spares) = link.spares.as_ref().filter(|s| s.suit(self.method, size)) {
-                self.spare = spares.take(link.conn.quietly(|mux| mux.calls() > 0), now);
+            let mut calls_elsewhere = link.spares.as_ref().map_or(0, |spares| spares.calls());
+            // Whatever broke one spare may have broken all, and they would use up the retries.
+            if let Some(spares) = link.spares.as_ref().filter(|s| s.suit(self.method, size))
+                && (attempt.number == 1 || attempt.hedge)
+            {
+                let on_main = link.conn.quietly(|mux| mux.calls());
+                self.spare = spares.take(on_main > 0, now);
+                calls_elsewhere += self.spare.as_ref().map_or(0, |_| on_main);
             }
             let conn = &self.spare.as_ref().unwrap_or(link).conn;
             let request = request.map(|request| conn.prepare_sized(request, size)).transpose()?;
@@ -161,7 +167,7 @@ impl Exchange {
                 if !mux.is_usable() {
                     return Ok(false);
                 }
-                pool.admit(mux)?;
+                pool.admit(mux, calls_elsewhere)?;
                 self.id = mux.open(&open, label, attempt.deadline());
                 #[cfg(feature = "grpc")]
                 if let Some(headers) = headers {

@@ -121,10 +121,10 @@ impl Pool {
         self.snapshot.load().links.iter().any(|link| Some(link.address()) != address)
     }
 
-    /// Refuses a call for which a connection has no room.
+    /// Refuses a call for which a connection has no room. Its server's other calls count too.
     #[inline]
-    pub(super) fn admit(&self, mux: &Mux) -> Result<(), Failure> {
-        let problem = if mux.calls() >= self.settings().max_calls {
+    pub(super) fn admit(&self, mux: &Mux, calls_elsewhere: usize) -> Result<(), Failure> {
+        let problem = if mux.calls() + calls_elsewhere >= self.settings().max_calls {
             "too many calls are in flight; raise `max_calls`"
         } else if mux.unsent() > self.settings().max_buffered {
             "too many bytes wait to be sent; raise `max_buffered`"
@@ -254,7 +254,7 @@ impl Pool {
             move |pool, problem| report(pool, Err(problem))
         });
         async move {
-            let dialled = Box::pin(pool.dialer.dial(&server)).await;
+            let dialled = Box::pin(pool.dialer.dial(&server, false)).await;
             DropGuard::dismiss(abandoned);
             let address = server.address.to_string();
             let exact = pool.name.rsplit("://").next() == Some(&address);

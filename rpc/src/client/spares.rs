@@ -10,22 +10,24 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use spanwire_trace::Context;
+use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
 use super::dial::Dialer;
+use super::endpoints::STABLE;
 use super::link::{Link, Watcher};
 use super::resolve::Found;
 use crate::Status;
 use crate::conn::Driver;
 use crate::method::{Kind, Method};
-use crate::spawn::background;
 use crate::sync::lock;
 
 /// The size of a request or a reply from which a call is large.
 const LARGE: usize = 64 * 1024;
 /// A spare closes after one or two of these without a call.
 const IDLE: Duration = Duration::from_secs(2);
-/// How long after a spare could not be made the next is tried.
+/// How long after a spare could not be made, or did not last, the next is tried.
 const PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) struct Spares {
@@ -33,9 +35,12 @@ pub(super) struct Spares {
     /// The server, as errors name it.
     name: String,
     dialer: Arc<Dialer>,
+    /// The main connection's, since a caller's own may stop running.
+    runtime: Handle,
     state: Mutex<State>,
-    /// Whether `large_replies` has any, so that a channel of small calls takes no lock.
+    /// Whether `large_replies` has any, and `open` has had any. A channel of small calls takes no lock.
     expects_large: AtomicBool,
+    has_opened: AtomicBool,
 }
 
 #[derive(Default)]
@@ -53,10 +58,25 @@ struct Spare {
     last_taken: Instant,
 }
 
+impl Spare {
+    fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.link) > 1
+    }
+}
+
 impl Spares {
     pub(super) fn new(server: Found, name: String, dialer: Arc<Dialer>) -> Arc<Self> {
-        let (state, expects_large) = Default::default();
-        Arc::new(Spares { server, name, dialer, state, expects_large })
+        let (runtime, (state, expects_large, has_opened)) = (Handle::current(), Default::default());
+        Arc::new(Spares { server, name, dialer, runtime, state, expects_large, has_opened })
+    }
+
+    /// How many calls they carry.
+    #[inline]
+    pub(super) fn calls(&self) -> usize {
+        match self.has_opened.load(Relaxed) {
+            true => lock(&self.state).open.iter().filter(|spare| spare.is_busy()).count(),
+            false => 0,
+        }
     }
 
     /// Whether a call is one for a spare. A stream is not: it could hold the spare for ever.
@@ -85,8 +105,7 @@ impl Spares {
     /// A spare that has no call. Without one, makes one for later if the call has to `share`.
     pub(super) fn take(self: &Arc<Self>, share: bool, now: Instant) -> Option<Arc<Link>> {
         let mut state = lock(&self.state);
-        if let Some(spare) = state.open.iter_mut().find(|spare| Arc::strong_count(&spare.link) == 1)
-        {
+        if let Some(spare) = state.open.iter_mut().find(|spare| !spare.is_busy()) {
             spare.last_taken = now;
             return Some(spare.link.clone());
         }
@@ -94,7 +113,7 @@ impl Spares {
         if share && !state.dialling && !paused && state.open.len() < self.dialer.max_spares {
             state.dialling = true;
             drop(state);
-            background(self.clone().dial());
+            Context::none().scope(|| drop(self.runtime.spawn(self.clone().dial())));
         }
         None
     }
@@ -117,7 +136,7 @@ impl Spares {
         // Also if the runtime shuts down.
         let dialling = DropGuard::new(self.clone(), |spares| lock(&spares.state).dialling = false);
         async move {
-            let Ok((conn, transport)) = Box::pin(self.dialer.dial(&self.server)).await else {
+            let Ok((conn, transport)) = Box::pin(self.dialer.dial(&self.server, true)).await else {
                 lock(&self.state).paused_until = Some(Instant::now() + PAUSE);
                 return;
             };
@@ -125,13 +144,20 @@ impl Spares {
             let (own, keepalive) = (Arc::downgrade(&link), self.dialer.settings.keepalive);
             let watcher = Watcher::new(Weak::new(), &link, self.name.clone());
             let mut driver = Driver::new(link.conn.clone(), transport, watcher, keepalive, None);
-            lock(&self.state).open.push(Spare { link, last_taken: Instant::now() });
+            let opened = Instant::now();
+            self.has_opened.store(true, Relaxed);
+            lock(&self.state).open.push(Spare { link, last_taken: opened });
             drop((dialling, self));
             let result = tokio::select! {
                 result = driver.run() => result,
                 never = Spares::close_when_idle(&spares, &own) => never,
             };
-            spares.upgrade().inspect(|spares| spares.retire(own.as_ptr()));
+            if let Some(spares) = spares.upgrade() {
+                spares.retire(own.as_ptr());
+                if opened.elapsed() < STABLE {
+                    lock(&spares.state).paused_until = Some(Instant::now() + PAUSE);
+                }
+            }
             driver.farewell(&result).await;
         }
     }
@@ -140,9 +166,9 @@ impl Spares {
         while link.strong_count() > 0 {
             sleep(IDLE).await;
             let Some(spares) = spares.upgrade() else { break };
-            lock(&spares.state).open.retain(|spare| {
-                Arc::strong_count(&spare.link) > 1 || spare.last_taken.elapsed() < IDLE
-            });
+            lock(&spares.state)
+                .open
+                .retain(|spare| spare.is_busy() || spare.last_taken.elapsed() < IDLE);
         }
         pending().await
     }

@@ -23,7 +23,7 @@ use crate::conn::{Conn, Driver, Io, Peer, Registry, Security, Side, Transport, W
 use crate::routing::Stopping;
 use crate::spawn::background;
 use crate::sync::lock;
-use crate::wire::preface;
+use crate::wire::{FEATURE_CROWDED, preface};
 use crate::{Address, ConnectionError, ServeError, Status};
 
 const SHUTTING_DOWN: &str = "the server is shutting down";
@@ -213,7 +213,11 @@ impl Shared {
     ) -> Result<(Conn, Transport), ConnectionError> {
         let (mut io, security) = self.secure(io).await?;
         let settings = &self.server.settings;
-        match preface::answer(&mut io, &settings.hello(Side::Server)).await {
+        let mut ours = settings.hello(Side::Server);
+        if self.draining.receiver_count() > self.server.max_connections / 2 {
+            ours.features |= FEATURE_CROWDED;
+        }
+        match preface::answer(&mut io, &ours).await {
             Ok(hello) => {
                 let peer = Peer::new(Wire::Native, address.clone(), None, &hello.service, security);
                 Ok((Conn::new(Side::Server, peer, settings, &hello), Transport::native(io)))

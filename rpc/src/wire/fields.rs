@@ -9,6 +9,8 @@ use crate::{Code, Status};
 
 /// The sender of a [`Hello`] can read messages that are compressed with zstd.
 pub(crate) const FEATURE_ZSTD: u64 = 1;
+/// The server has used over half of its connections, and wants none that a client can do without.
+pub(crate) const FEATURE_CROWDED: u64 = 2;
 
 /// Longer status messages are cut.
 const MAX_STATUS_MESSAGE: usize = 8 * 1024;

@@ -6,7 +6,7 @@ mod frame;
 pub(crate) mod preface;
 
 pub use error::ConnectionError;
-pub(crate) use fields::{End, Extras, FEATURE_ZSTD, GoAway, Hello, Pair, Pairs};
+pub(crate) use fields::{End, Extras, FEATURE_CROWDED, FEATURE_ZSTD, GoAway, Hello, Pair, Pairs};
 pub(crate) use frame::{Flags, Frame, FrameKind, Head, MAX_FRAGMENT, Open, Parsed};
 
 /// The largest message that goes in one frame. A call's first message needs no credit up to here.

@@ -40,7 +40,7 @@ static RECORDED: AtomicU64 = AtomicU64::new(0);
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 /// Writes every span that has ended to the log, or exports it. It gives up after a second in which
-/// nothing was written, or after ten in all.
+/// nothing was written, or after ten in all. An export then has one second more.
 ///
 /// This happens by itself every 80 ms and when the process exits. Call it before the process ends
 /// in some other way, such as `abort` or `exec`.

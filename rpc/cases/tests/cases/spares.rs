@@ -92,25 +92,71 @@ async fn a_server_with_no_room_for_a_spare_fails_no_call() {
 }
 
 #[tokio::test]
-async fn an_idle_spare_gives_its_place_back() {
-    let _test = begin();
-    let served = start_telling(|it| it.max_connections(2).on_connection_error(|_, _| ())).await;
-    let client = served.client();
+async fn spares_leave_half_of_a_servers_connections_to_other_clients() {
+    let (_test, served) = (begin(), start_telling(|server| server.max_connections(4)).await);
+    let proxy = Proxy::to(&served).await;
+    let client: LabClient = proxy.channel().connect().unwrap();
+    let mut used = HashSet::new();
+    while proxy.ended.get() == 0 {
+        used.extend(carriers(&client, &sized(64 * KIB), 8).await);
+    }
+    assert_eq!((used.len(), proxy.accepted.get()), (2, 3));
+}
+
+#[tokio::test]
+async fn an_idle_spare_closes() {
+    let (_test, served) = (begin(), start_telling(|server| server).await);
+    let proxy = Proxy::to(&served).await;
+    let client: LabClient = proxy.channel().max_spare_connections(1).connect().unwrap();
     let first = carriers(&client, &note(0), 1).await;
     spread(&client, &sized(64 * KIB), 2).await;
-    served.client().one(note(0)).wait_for_ready().await.unwrap();
+    proxy.ended.reaches(1).await;
     assert_eq!(carriers(&client, &sized(64 * KIB), 1).await, first);
 }
 
 #[tokio::test]
 async fn spares_retire_without_a_failure() {
     let _test = begin();
-    let served = start_telling(|server| server.max_connection_age(MS * 300)).await;
-    let (client, mut used) = (served.client(), HashSet::new());
-    while used.len() < 9 {
-        used.extend(carriers(&client, &sized(64 * KIB), 3).await);
+    let served = start_telling(|server| server.max_connection_age(MS * 1400)).await;
+    let client: LabClient = served.channel().max_spare_connections(2).connect().unwrap();
+    let old = spread(&client, &sized(64 * KIB), 3).await;
+    while !spread(&client, &sized(64 * KIB), 3).await.is_disjoint(&old) {
+        sleep(MS * 20).await;
     }
     served.stop().await;
+}
+
+#[tokio::test]
+async fn calls_on_spares_count_towards_max_calls() {
+    let (_test, [entered, dropped]) = (begin(), Count::many());
+    let served = serve(telling_the_connection(entered, dropped)).await;
+    let client: LabClient = served.channel().max_calls(2).connect().unwrap();
+    client.one(note(0)).await.unwrap();
+    spread(&client, &sized(64 * KIB), 2).await;
+    for _ in 0..2 {
+        tokio::spawn(client.one(Note { text: "hang".into(), ..sized(64 * KIB) }));
+    }
+    entered.reaches(2).await;
+    for request in [note(0), sized(64 * KIB)] {
+        assert_has(&error(client.one(request).await), "raise `max_calls`");
+    }
+}
+
+#[tokio::test]
+async fn a_retry_is_not_spent_on_another_spare() {
+    let (_test, tries) = (begin(), Count::new());
+    let handlers = lab().on_one(move |request| async move {
+        if request.n == 1 && tries.add() == 1 {
+            return Err(Status::unavailable("try again"));
+        }
+        Ok(text(spanwire::call().peer().unwrap().address().to_string()))
+    });
+    let served = serve(handlers).await;
+    let client = served.client();
+    let first = carriers(&client, &note(0), 1).await;
+    spread(&client, &sized(64 * KIB), 3).await;
+    let retried = client.get(Note { n: 1, ..sized(64 * KIB) }).await.unwrap();
+    assert_eq!((tries.get(), HashSet::from([retried.text])), (2, first));
 }
 
 #[tokio::test]
@@ -137,4 +183,5 @@ async fn a_call_on_a_spare_is_cancelled_timed_out_and_cut_like_any_other() {
     client.get(note(0)).await.unwrap();
     spread(&client, &sized(64 * KIB), 2).await;
     assert_eq!(code(client.one(hang).timeout(MS * 50).await), Code::DeadlineExceeded);
+    until(|| dropped.get() == entered.get()).await;
 }

@@ -23,7 +23,7 @@ const MODULES: [&str; 16] = [
     "tls::",
 ];
 
-const NATIVE_ONLY: [&str; 9] = [
+const NATIVE_ONLY: [&str; 10] = [
     // These script a native peer.
     "a_client_holds_only_so_much_for_a_server_that_gives_no_credit",
     "calls_that_would_spend_half_their_time_in_the_queue_are_refused_as_not_run",
@@ -36,6 +36,8 @@ const NATIVE_ONLY: [&str; 9] = [
     "a_stream_that_has_begun_is_never_sent_again",
     // Its 10,000 calls take seconds, to test a policy that is above both wires.
     "a_handler_that_queues_for_a_pool_keeps_succeeding_at_ten_times_its_capacity",
+    // A gRPC server has no way to say that it is crowded.
+    "spares_leave_half_of_a_servers_connections_to_other_clients",
     // It fixes the advice that a native client gives.
     "tls_at_one_end_only_is_named_at_both",
 ];

@@ -9,6 +9,7 @@ use super::*;
 pub(crate) struct Proxy {
     pub(crate) address: String,
     pub(crate) accepted: Count,
+    pub(crate) ended: Count,
     target: Arc<Mutex<String>>,
     freezes: Count,
     resets: Count,
@@ -19,7 +20,7 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let target = Arc::new(Mutex::new(target.address.clone()));
-        let (current, [accepted, freezes, resets]) = (target.clone(), Count::many());
+        let (current, [accepted, ended, freezes, resets]) = (target.clone(), Count::many());
         tokio::spawn(async move {
             loop {
                 let mut near = listener.accept().await.unwrap().0;
@@ -27,6 +28,7 @@ impl Proxy {
                 let (freeze, reset) = (freezes.get() + 1, resets.get() + 1);
                 accepted.add();
                 tokio::spawn(async move {
+                    let _ended = ended.on_drop();
                     let mut far = TcpStream::connect(target).await.unwrap();
                     let _ = (near.set_nodelay(true), far.set_nodelay(true));
                     tokio::select! {
@@ -38,7 +40,7 @@ impl Proxy {
                 });
             }
         });
-        Proxy { address, accepted, target, freezes, resets }
+        Proxy { address, accepted, ended, target, freezes, resets }
     }
 
     pub(crate) fn channel(&self) -> ChannelBuilder {
