@@ -80,7 +80,7 @@ mod tests {
             (" Like so:\n\n     a = 1\n", "Like so:\n\n```text\na = 1\n```"),
             (" ```rust\n panic!()\n ```\n", "```text\npanic!()\n```"),
             (" ```\n never closed\n", "```text\nnever closed\n```"),
-            ("1. a\n\t    ~~~\n", "```text\n1. a\n\t    ~~~\n```"),
+            ("1. a\n\t    ~~~\n", "1. a\n   \\~\\~\\~"),
             (" A List<Item> of them.\n", "A List\\<Item> of them."),
         ] {
             assert_eq!(to_docs(comment), docs);
