@@ -45,9 +45,18 @@ const tab = (page, name) => page.getByRole("navigation").getByRole("link", { nam
 const rowNames = (page) => texts(page, ".row .named > span");
 const press = async (page, ...keys) => { for (const key of keys) await page.keyboard.press(key); };
 
+/** Finds and measures in one step, since a resize replaces what is drawn. */
+async function boxOf(page, selector) {
+  const box = await page.waitForFunction((selector) => {
+    const element = document.querySelector(selector);
+    element?.scrollIntoView({ block: "nearest" });
+    return element?.getBoundingClientRect().toJSON();
+  }, selector);
+  return box.jsonValue();
+}
+
 async function drag(page, selector, from, to) {
-  await page.locator(selector).scrollIntoViewIfNeeded();
-  const box = await page.locator(selector).boundingBox();
+  const box = await boxOf(page, selector);
   const move = ([x, y]) => page.mouse.move(box.x + x * box.width, box.y + y * box.height, { steps: 2 });
   await move(from);
   await page.mouse.down();
@@ -132,7 +141,7 @@ test("a waterfall is folded, searched and zoomed from the keyboard, and its addr
   await press(page, "j", "z");
   await page.waitForURL(/zoom=/);
   await page.reload();
-  const [bar, lane] = await Promise.all([".network", ".lane"].map((part) => page.locator(`.row[aria-selected=true] ${part}`).boundingBox()));
+  const [bar, lane] = await Promise.all([".network", ".lane"].map((part) => boxOf(page, `.row[aria-selected=true] ${part}`)));
   assert.ok(bar.width > 0.9 * lane.width, `${bar.width} of ${lane.width}`);
   assert.equal((await rowNames(page)).length, 5);
 
