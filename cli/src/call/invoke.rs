@@ -65,9 +65,11 @@ pub(super) async fn call(
 
     let printer = Printer { arguments, reply, types };
     let result = tokio::select! {
-        result = printer.print(started) => result,
-        Some(error) = bad_input.recv() => Err(error),
+        // In this order, so that Ctrl-C is caught before the call starts.
+        biased;
         Ok(()) = tokio::signal::ctrl_c() => Err(Status::cancelled("interrupted").into()),
+        Some(error) = bad_input.recv() => Err(error),
+        result = printer.print(started) => result,
     };
     if let Some(status) = result.as_ref().err().and_then(|error| error.downcast_ref()) {
         printer.explain(status);
