@@ -8,6 +8,8 @@ mod grpc;
 mod native;
 mod server;
 
+use std::panic;
+use std::sync::Once;
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
@@ -109,8 +111,21 @@ impl<P: Protocol> Script<P> {
     }
 }
 
+/// `h2` has a debug assertion that a dropped connection counts no streams, which a peer can make
+/// false: <https://github.com/hyperium/h2/issues/907>. It ends only that connection's task.
+fn overlook_h2s_count_of_streams() {
+    let abort = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if panic.payload_as_str() != Some("assertion failed: !self.has_streams()") {
+            abort(panic);
+        }
+    }));
+}
+
 /// Runs a conversation, which must stay within its buffers' limits and leave no call or task.
 fn converse(conversation: impl Future<Output = ()>) {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(overlook_h2s_count_of_streams);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     let _spans = TestRecorder::start();
