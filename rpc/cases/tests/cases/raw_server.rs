@@ -199,8 +199,14 @@ async fn a_refused_upload_is_sent_again_from_its_start() {
     let mut raw = server.accept(hello()).await;
     for (id, answer) in [(1, fields(1, END, refusal(""))), (2, only(2, note(3)))] {
         raw.expect(id, OPEN).await;
-        let batch = raw.expect(id, MESSAGE).await;
-        assert_eq!((batch.flags, &*batch.body), (FREE | BATCH, &[2, 0, 8, 1, 2, 0, 8, 2][..]));
+        let first = raw.expect(id, MESSAGE).await;
+        if first.flags == FREE | BATCH {
+            assert_eq!(first.body, [2, 0, 8, 1, 2, 0, 8, 2]);
+        } else {
+            // A batch ends early if its thread is held up.
+            assert_eq!((first.flags, first.decode()), (FREE, note(1)));
+            assert_eq!(raw.expect(id, MESSAGE).await.decode::<Note>(), note(2));
+        }
         raw.expect(id, END).await;
         raw.send(answer).await;
     }
