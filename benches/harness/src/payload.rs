@@ -29,7 +29,7 @@ impl Payload {
 
     /// A message that compresses as text does.
     pub fn text(size: usize, caller: usize) -> Payload {
-        let text = words(caller).flat_map(|word| word.into_bytes().into_iter().chain([b' ']));
+        let text = words(caller).flat_map(|word| word.into_bytes().into_iter().chain(*b" "));
         Payload { bytes: text.take(size).collect(), checks: 0 }
     }
 
