@@ -1,6 +1,7 @@
 //! Starting tasks and threads that stay in the current trace.
 
 use spanwire_trace::Context;
+use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 /// `tokio::spawn` that keeps the current trace. The task does not inherit the deadline.
@@ -36,5 +37,10 @@ pub(crate) fn inherited() -> Context {
 
 /// Starts one of the framework's own tasks, which belong to no trace even under task hooks.
 pub(crate) fn background(future: impl Future<Output = ()> + Send + 'static) {
-    Context::none().scope(|| drop(tokio::spawn(future)));
+    background_on(&Handle::current(), future);
+}
+
+/// The same on a given runtime.
+pub(crate) fn background_on(runtime: &Handle, future: impl Future<Output = ()> + Send + 'static) {
+    Context::none().scope(|| drop(runtime.spawn(future)));
 }

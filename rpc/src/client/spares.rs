@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use spanwire_trace::Context;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
@@ -21,6 +20,7 @@ use super::resolve::Found;
 use crate::Status;
 use crate::conn::Driver;
 use crate::method::{Kind, Method};
+use crate::spawn::background_on;
 use crate::sync::lock;
 
 /// The size of a request or a reply from which a call is large.
@@ -113,7 +113,7 @@ impl Spares {
         if share && !state.dialling && !paused && state.open.len() < self.dialer.max_spares {
             state.dialling = true;
             drop(state);
-            Context::none().scope(|| drop(self.runtime.spawn(self.clone().dial())));
+            background_on(&self.runtime, self.clone().dial());
         }
         None
     }

@@ -24,6 +24,7 @@ use super::running::Running;
 use super::session::Job;
 use super::watchdog::{Watched, is_any_stalled, watch, yield_now};
 use crate::conn::{Conn, FULL_BYTES, FULL_REPLIES, Mux, SLICE_NANOS};
+use crate::spawn::background_on;
 use crate::sync::lock;
 
 pub(super) struct Lane {
@@ -105,8 +106,7 @@ impl Lane {
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        // Under task hooks, a runner must not inherit the trace of whoever hired it.
-        spanwire_trace::Context::none().scope(|| drop(self.runtime.spawn(task)));
+        background_on(&self.runtime, task);
     }
 
     fn leave(self: &Arc<Self>) {
